@@ -1,0 +1,38 @@
+"""Every failure that nnrun reports. A message names the cause and, where there is one, the fix."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class Error(Exception):
+    """The base of all nnrun's errors."""
+
+
+class ModelError(Error):
+    """A model file is missing, damaged or breaks its format's rules."""
+
+
+class MissingWeightsError(ModelError):
+    """The graph could be read, but some of its weights cannot."""
+
+
+class UnsupportedError(Error):
+    """The model or request is valid, but nnrun cannot carry it out."""
+
+
+class ShapeError(Error):
+    """A layer's operands do not fit together."""
+
+
+class InputError(Error):
+    """What the caller passed does not suit the model."""
+
+
+class RunError(Error):
+    """A layer failed on the data that reached it."""
+
+
+def did_you_mean(name: str, candidates: Iterable[str]) -> str:
+    """A sentence to append to a message about a mistyped name; empty if nothing comes close."""
+    close = difflib.get_close_matches(name, list(candidates))
+    return f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
