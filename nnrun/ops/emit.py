@@ -1,0 +1,125 @@
+"""Building graphs, with types inferred as each node is added."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nnrun.graph import Graph, Layer, Node, TensorType, Type, Value, Weights, is_float
+from nnrun.graph.errors import Error, ShapeError
+from nnrun.graph.names import name_everything
+from nnrun.ops.infer import infer
+from nnrun.ops.registry import OPERATORS
+
+
+class Emitter:
+    """Collects nodes. Every operator is a method: `y = g.Relu(g.Add(x, 0.5))`, `a, b = g.Split(x, outputs=2, ...)`.
+
+    An operand that is not a Value becomes a constant. Python floats take the type of the first floating operand, and
+    Python ints are int64, as axes and sizes are.
+
+    Operands that do not fit are an error only if `strict`. Otherwise the result's type is left unknown, because the
+    model should still dump, and because the fault may lie in a branch that is never taken.
+    """
+
+    def __init__(self, strict: bool = False) -> None:
+        self.strict = strict
+        self.inputs: list[Value] = []
+        self.nodes: list[Node] = []
+        self.layers: tuple[Layer, ...] = ()
+
+    def __getattr__(self, op: str) -> Callable[..., Any]:
+        if op not in OPERATORS:
+            raise AttributeError(op)
+        return partial(self._call, op)
+
+    def _call(self, op: str, *inputs: Any, outputs: int | None = None, **attributes: Any) -> Any:
+        results = self.emit(op, inputs, attributes, 1 if outputs is None else outputs)
+        return results[0] if outputs is None else results
+
+    @contextmanager
+    def standing_for(self, *layers: Layer) -> Iterator[None]:
+        """Nodes emitted inside this block record these source layers, and are named after the last."""
+        outer, self.layers = self.layers, layers
+        try:
+            yield
+        finally:
+            self.layers = outer
+
+    def input(self, name: str, type: Type) -> Value:
+        self.inputs.append(Value(name, type))
+        return self.inputs[-1]
+
+    def constant(self, data: Any, dtype: Any = None, name: str = "") -> Value:
+        weights = data if isinstance(data, Weights) else Weights.of(np.asarray(data, dtype))
+        return Value(name, weights.type(), weights)
+
+    def like(self, x: Value, data: Any) -> Value:
+        """A constant with the element type of `x`."""
+        dtype = x.tensor.dtype
+        return self.CastLike(self.constant(data), x) if dtype is None else self.constant(np.asarray(data).astype(dtype))
+
+    def emit(self, op: str, inputs: Sequence[Any], attributes: dict[str, Any], outputs: int = 1) -> list[Value]:
+        operands = [self._operand(x, inputs) for x in inputs]
+        while operands and operands[-1] is None:
+            operands.pop()
+        attributes = OPERATORS[op].complete(operands, attributes)
+        return self._append(Node(op, operands, [Value() for _ in range(outputs)], attributes, layers=self.layers))
+
+    def placeholder(
+        self,
+        op: str,
+        inputs: Sequence[Value | None],
+        attributes: dict[str, Any],
+        types: Sequence[Type],
+        obstacle: Error | None = None,
+    ) -> list[Value]:
+        """A node that cannot run, with the output types that its file declares. `op` has a prefix: "domain.Type"."""
+        outputs = [Value(type=declared) for declared in types]
+        return self._append(Node(op, list(inputs), outputs, attributes, layers=self.layers, obstacle=obstacle))
+
+    def copy(self, node: Node, inputs: Sequence[Value | None], **changed: Any) -> list[Value]:
+        """Another graph's node on new inputs, with its names, and with the `changed` attributes."""
+        outputs = [Value(value.name, value.type, aliases=value.aliases) for value in node.outputs]
+        attributes = node.attributes | changed
+        return self._append(Node(node.op, list(inputs), outputs, attributes, node.name, node.layers, node.obstacle))
+
+    def inline(self, graph: Graph, inputs: Sequence[Value]) -> dict[Value, Value]:
+        """Copy a whole graph, feeding it `inputs`. Gives the counterpart of each of its values."""
+        copies = {old: Value(old.name, old.type, old.weights, aliases=old.aliases) for old in graph.constants()}
+        copies.update(zip(graph.inputs, inputs, strict=True))
+        for node in graph.nodes:
+            copies.update(zip(node.outputs, self.copy(node, [value and copies[value] for value in node.inputs])))
+        return copies
+
+    def finish(self, outputs: dict[str, Value]) -> Graph:
+        graph = Graph(self.inputs, self.nodes, outputs)
+        name_everything(graph)
+        return graph
+
+    def _operand(self, x: Any, siblings: Sequence[Any]) -> Value | None:
+        if x is None or isinstance(x, Value):
+            return x
+        if isinstance(x, np.ndarray | np.generic | Weights):
+            return self.constant(x)
+        if np.size(x) == 0 or np.asarray(x).dtype.kind == "i":
+            return self.constant(x, np.int64)
+        if np.asarray(x).dtype.kind != "f":
+            return self.constant(x)
+        values = [value for value in siblings if isinstance(value, Value)]
+        model = next((value for value in values if value.tensor.dtype is None or is_float(value.tensor.dtype)), None)
+        return self.constant(x, np.float32) if model is None else self.like(model, x)
+
+    def _append(self, node: Node) -> list[Value]:
+        try:
+            types = infer(node, node.input_types)
+        except ShapeError:
+            if self.strict:
+                raise
+            types = [TensorType()] * len(node.outputs)
+        for value, inferred in zip(node.outputs, types):
+            value.type, value.producer = inferred, node
+        self.nodes.append(node)
+        return node.outputs

@@ -1,0 +1,117 @@
+"""How an operator is declared: one decorated function, whose signature is its schema.
+
+    @operator(dtype=np.int64)
+    def ArgMax(x: Array, *, axis: int = 0) -> Array: ...  # the NumPy reference: inputs, then attributes
+
+    @ArgMax.shape
+    def _(x: TensorType, *, axis: int) -> Shape: ...  # the same parameters, with types in place of arrays
+
+Several results are a tuple from the reference, and a list from a rule.
+"""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from nnrun.graph import Cost, TensorType
+from nnrun.graph.errors import ModelError
+
+Rule = Callable[..., Any]
+
+#: Keyword parameters that are not attributes. A function that declares one is given the number of outputs that its
+#: node has, or the Session's State.
+SUPPLIED = ("outputs", "state")
+
+
+def per_element(y: TensorType, *_: Any, **__: Any) -> Cost:
+    return Cost(other=y.size)
+
+
+def free(*_: Any, **__: Any) -> Cost:
+    """The cost of an operator that only moves data."""
+    return Cost()
+
+
+@dataclass(eq=False)
+class Operator:
+    name: str
+    reference: Rule
+    #: Gives the outputs' shapes, raises ShapeError for operands that do not fit, and may let Unknown escape.
+    shape_rule: Rule | None = None
+    #: The outputs' element type: a dtype, a function like the shape rule, or a list of dtypes with one per output.
+    #: None stands for that of the first input.
+    dtype: Any = None
+    #: Gives whole types, in place of the two above: for sequences, bodies and shapes as values.
+    type_rule: Rule | None = None
+    #: Takes the first output's type, and then what the shape rule takes.
+    cost_rule: Rule = per_element
+    #: The reference also works on object arrays that hold Dims, so partly known shapes flow through it.
+    symbolic: bool = False
+    #: Equal inputs give equal outputs, so it may be folded.
+    pure: bool = True
+
+    def __call__(self, *inputs: Any, **attributes: Any) -> Any:
+        return self.reference(*inputs, **attributes)
+
+    def shape(self, rule: Rule) -> Rule:
+        self.shape_rule = rule
+        return rule
+
+    def types(self, rule: Rule) -> Rule:
+        self.type_rule = rule
+        return rule
+
+    def cost(self, rule: Rule) -> Rule:
+        self.cost_rule = rule
+        return rule
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.reference)
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        """Each attribute's default; `inspect.Parameter.empty` for a required one."""
+        keywords = (p for p in self.signature.parameters.values() if p.kind is p.KEYWORD_ONLY)
+        return {p.name: p.default for p in keywords if p.name not in SUPPLIED}
+
+    @cached_property
+    def supplied(self) -> tuple[str, ...]:
+        return tuple(name for name in SUPPLIED if name in self.signature.parameters)
+
+    def complete(self, inputs: list[Any], attributes: dict[str, Any]) -> dict[str, Any]:
+        """Check a node against the signature, and spell out all its attributes."""
+        try:
+            bound = self.signature.bind(*inputs, **attributes, **dict.fromkeys(self.supplied))
+        except TypeError as error:
+            raise ModelError(f"{self.name}: {error}") from None
+        for name, value in bound.arguments.items():
+            parameter = self.signature.parameters[name]
+            required = parameter.kind is parameter.POSITIONAL_OR_KEYWORD and parameter.default is parameter.empty
+            if required and value is None:
+                raise ModelError(f"{self.name}: its input {name!r} is missing")
+        return self.defaults | attributes
+
+
+OPERATORS: dict[str, Operator] = {}
+
+
+def operator(
+    name: str = "",
+    *,
+    shape: Rule | None = None,
+    dtype: Any = None,
+    cost: Rule = per_element,
+    symbolic: bool = False,
+    pure: bool = True,
+) -> Callable[[Rule], Operator]:
+    """Register the decorated function as the reference of an operator, by default under its own name."""
+
+    def register(reference: Rule) -> Operator:
+        declared = Operator(name or reference.__name__, reference, shape, dtype, None, cost, symbolic, pure)
+        OPERATORS[declared.name] = declared
+        return declared
+
+    return register

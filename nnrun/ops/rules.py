@@ -1,0 +1,69 @@
+"""Pieces that many operators' references and shape rules share."""
+
+import functools
+from collections.abc import Callable
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from nnrun.graph import Dim, Shape, Size, TensorType, differ, format_shape, is_float, is_known
+from nnrun.graph.errors import ShapeError
+
+
+def require(condition: bool, problem: str) -> None:
+    if not condition:
+        raise ShapeError(problem)
+
+
+def same_shape(x: TensorType, *_: Any, **__: Any) -> Shape:
+    return x.shape
+
+
+def broadcast_shape(*operands: TensorType | None, **_: Any) -> Shape:
+    return broadcast(*(x.shape for x in operands if x is not None))
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    """NumPy's broadcasting, for sizes that may be unknown."""
+    result: list[Size] = []
+    for sizes in zip_longest(*map(reversed, shapes), fillvalue=1):
+        stretched = {size for size in sizes if size != 1}
+        known = [size for size in stretched if is_known(size)]
+        if len(known) > 1:
+            raise ShapeError(f"shapes {' and '.join(map(format_shape, shapes))} do not broadcast")
+        result.append(known[0] if known else Dim() if len(stretched) > 1 else next(iter(stretched), 1))
+    return tuple(reversed(result))
+
+
+def agree(a: Size, b: Size, what: str) -> Size:
+    """The better known of two sizes that must be equal."""
+    if differ(a, b):
+        raise ShapeError(f"{what} differ: {a} and {b}")
+    return b if isinstance(a, Dim) and is_known(b) else a
+
+
+def normal_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise ShapeError(f"axis {axis} is out of range for {rank} dimensions")
+    return int(axis) % rank
+
+
+def in_float32(reference: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a reference compute narrow floats in float32, and round its results to the first input's type."""
+
+    def is_narrow(x: Any) -> bool:
+        return isinstance(x, np.ndarray) and x.itemsize < 4 and is_float(x.dtype)
+
+    @functools.wraps(reference)
+    def widened(*inputs: Any, **attributes: Any) -> Any:
+        result = reference(*(x.astype(np.float32) if is_narrow(x) else x for x in inputs), **attributes)
+        if not is_narrow(inputs[0]):
+            return result
+
+        def narrowed(y: Any) -> Any:
+            return y.astype(inputs[0].dtype) if y.dtype.kind == "f" else y
+
+        return tuple(map(narrowed, result)) if isinstance(result, tuple) else narrowed(result)
+
+    return widened
