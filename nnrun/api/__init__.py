@@ -1,0 +1,1 @@
+"""What users hold and do. `nnrun` re-exports the public names."""

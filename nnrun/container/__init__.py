@@ -1,0 +1,1 @@
+"""The .nnr byte layout and its encryption."""

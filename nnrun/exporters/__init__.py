@@ -1,0 +1,1 @@
+"""Writing a Network out: model formats, drawings and reports."""

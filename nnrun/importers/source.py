@@ -1,0 +1,33 @@
+"""A model as it reaches an importer: bytes, and where they came from."""
+
+import mmap
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+Buffer: TypeAlias = bytes | mmap.mmap
+
+
+@dataclass(frozen=True)
+class Source:
+    data: Buffer
+    #: None for a model that came from memory or a pipe, and so has no files beside it.
+    path: Path | None = None
+    #: The weights that the user named, in place of the file beside the model.
+    weights: Path | bytes | None = None
+    #: A password, or a raw key as bytes.
+    password: str | bytes | None = None
+    #: Whether weights may stay views of their file.
+    lazy: bool = True
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return "The model" if self.path is None else str(self.path)
+
+
+def read_file(path: Path, lazy: bool = True) -> Buffer:
+    """The file's bytes: mapped if `lazy`, unless it is a pipe or empty, which cannot be. Raises OSError."""
+    with path.open("rb") as file:
+        mappable = lazy and path.is_file() and path.stat().st_size > 0
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if mappable else file.read()

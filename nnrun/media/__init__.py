@@ -1,0 +1,1 @@
+"""Pictures and arrays to input tensors; outputs to labels, boxes and pictures."""

@@ -1,0 +1,6 @@
+import os
+
+from tests.support import ROOT
+
+# Tests keep out of the user's cache, yet compile each kernel only once per checkout.
+os.environ["NNRUN_CACHE"] = str(ROOT / ".pytest_cache" / "nnrun")
