@@ -1,0 +1,49 @@
+"""The `nnrun` command.
+
+Every other module beside this one is a command: `dump.py` defines the click command `dump`. So that help is quick,
+they import only click, `nnrun` and `nnrun.cli.shared` at the top, and reach NumPy and rich when they run.
+"""
+
+import importlib
+import pkgutil
+from typing import Any
+
+import click
+
+import nnrun.cli
+from nnrun.cli.shared.reporting import DEBUG, reporting
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        modules = pkgutil.iter_modules(nnrun.cli.__path__)
+        return [module.name for module in modules if not module.ispkg and module.name != "main"]
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name in self.list_commands(ctx) and name not in self.commands:
+            self.add_command(getattr(importlib.import_module(f"nnrun.cli.{name}"), name), name)
+        if name in self.commands:
+            _accept_debug(self.commands[name])
+        return self.commands.get(name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with reporting(ctx):
+            return super().invoke(ctx)
+
+
+def _accept_debug(command: click.Command) -> None:
+    if DEBUG not in command.params:
+        command.params.append(DEBUG)
+    for subcommand in getattr(command, "commands", {}).values():
+        _accept_debug(subcommand)
+
+
+@click.group("nnrun", cls=Commands, params=[DEBUG], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="nnrun", message="nnrun %(version)s")
+def main() -> None:
+    """Run, inspect and convert OpenVINO IR and ONNX models.
+
+    \b
+    Example:
+      nnrun infer samples/digits.xml samples/seven.png
+    """

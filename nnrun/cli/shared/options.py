@@ -1,0 +1,57 @@
+"""Groups of options, and the kinds of value that they take."""
+
+import functools
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import click
+
+Command: TypeAlias = Callable[..., Any]
+Decorator: TypeAlias = Callable[[Command], Command]
+
+# Whether a file can be read is for the library to say: that is a failure (exit status 1), not wrong usage (2).
+FILE = click.Path(path_type=Path, readable=False)
+
+
+def group(name: str, build: Callable[..., Any], *options: click.Option) -> Decorator:
+    """A decorator that adds `options` to a command, which receives them as one argument: `name=build(**values)`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def bundled(**values: Any) -> Any:
+            bundle = build(**{option.name: values.pop(option.name) for option in options if option.name})
+            return command(**values, **{name: bundle})
+
+        bundled.__click_params__ = [*getattr(command, "__click_params__", []), *options[::-1]]  # type: ignore[attr-defined]
+        return bundled
+
+    return decorate
+
+
+def given(**values: Any) -> dict[str, Any]:
+    """Without the options that were left out, so that the library's defaults apply."""
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def numbers(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, text.strip("[]()").split(",")))
+    except ValueError:
+        raise ValueError(f"{text!r} is not one number or a list such as 123.7,116.3,103.5.") from None
+
+
+def cores(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"\d+(-\d+)?(,\d+(-\d+)?)*", text):
+        raise ValueError(f"{text!r} is not a list of cores such as 0,2,4-7.")
+    spans = [part.split("-") for part in text.split(",")]
+    return tuple(core for span in spans for core in range(int(span[0]), int(span[-1]) + 1))
+
+
+def named_shape(text: str) -> tuple[str, tuple[int, ...]]:
+    name, _, sizes = text.rpartition("=")
+    sizes = sizes.strip("[]()").replace(" ", "")
+    if not re.fullmatch(r"(\d+([,x]\d+)*)?", sizes):
+        raise ValueError(f"{text!r} is not a shape such as 1x3x224x224 or NAME=1,3,224,224.")
+    return name, tuple(map(int, re.findall(r"\d+", sizes)))

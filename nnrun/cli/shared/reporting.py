@@ -1,0 +1,72 @@
+"""How a command's notes and failures reach the user, and with which exit status."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+import nnrun
+from nnrun.cli.shared.printing import note
+
+# What a shell reports for a program that SIGINT or SIGPIPE ended.
+INTERRUPTED, PIPE_CLOSED = 130, 141
+
+DEBUG = click.Option(
+    ["--debug"],
+    is_flag=True,
+    expose_value=False,
+    callback=lambda ctx, _, given: given and ctx.meta.update({"nnrun.debug": True}),
+    help="Show the traceback of a failure.",
+)
+
+
+@contextmanager
+def reporting(ctx: click.Context) -> Iterator[None]:
+    try:
+        with _notes():
+            yield
+        sys.stdout.flush()  # here, since a failure at exit could no longer be handled
+    except (click.ClickException, click.exceptions.Exit):
+        raise
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more at exit
+        ctx.exit(PIPE_CLOSED)
+    except (KeyboardInterrupt, Exception) as error:
+        if ctx.meta.get("nnrun.debug"):
+            raise
+        if isinstance(error, KeyboardInterrupt | click.Abort):
+            ctx.exit(INTERRUPTED)
+        raise click.ClickException(_message(error)) from error
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, nnrun.Error):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Try a smaller --shape or --batch."
+    return f"{type(error).__name__}: {error}\nThis is a fault in nnrun. Please report it, with what --debug prints."
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
+
+
+@contextmanager
+def _notes() -> Iterator[None]:
+    """Show what the library logs or warns of as plain lines."""
+    logger, handler = logging.getLogger("nnrun"), _Notes()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+            yield
+    finally:
+        logger.removeHandler(handler)

@@ -1,0 +1,53 @@
+"""Options that say how a model runs."""
+
+from dataclasses import dataclass
+
+import click
+
+import nnrun
+from nnrun.cli.shared.options import cores, given, group, named_shape
+
+
+@dataclass(frozen=True)
+class Sizes:
+    shapes: tuple[tuple[str, tuple[int, ...]], ...] = ()
+    batch: int | None = None
+
+    def apply(self, model: "nnrun.Model") -> "nnrun.Model":
+        if not self.shapes and self.batch is None:
+            return model
+        if len(model.inputs) != 1 and not all(name for name, _ in self.shapes):
+            raise click.UsageError(f"Write --shape NAME=SHAPE, since the inputs are {', '.join(model.inputs)}.")
+        shapes = {name or next(iter(model.inputs)): shape for name, shape in self.shapes}
+        return model.resized(shapes, batch=self.batch)
+
+
+size_options = group(
+    "sizes",
+    Sizes,
+    click.Option(
+        ["--shape", "shapes"],
+        type=named_shape,
+        multiple=True,
+        metavar="[NAME=]SHAPE",
+        help="Resize an input, as in 1x3x224x224. Repeatable.",
+    ),
+    click.Option(["--batch"], type=click.IntRange(1), metavar="N", help="Items in each run."),
+)
+
+#: The command receives `settings`, the keywords of a Session.
+session_options = group(
+    "settings",
+    given,
+    click.Option(["--threads"], type=click.IntRange(0), metavar="N", help="0, the default, is all cores."),
+    click.Option(["--device"], type=click.Choice(["cpu", "cuda"]), help="Default: cpu."),
+    click.Option(["--precision"], type=click.Choice(["f32", "bf16", "f16"]), help="Default: f32."),
+    click.Option(["--reference"], is_flag=True, help="Run on plain NumPy, without compiled kernels."),
+    click.Option(["--fusion/--no-fusion"], default=True, help="Merge neighbouring layers. Default: on."),
+    click.Option(["--affinity"], type=cores, metavar="CORES", help="Pin the threads to cores, as in 0,2,4-7."),
+    click.Option(["--spin/--no-spin"], default=None, help="Let idle threads wait busily, or sleep."),
+)
+
+layer_option = click.option(
+    "--layer", "layers", multiple=True, metavar="NAME", help="Give this layer's or tensor's value. Repeatable."
+)
