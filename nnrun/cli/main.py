@@ -39,7 +39,7 @@ def _accept_debug(command: click.Command) -> None:
 
 
 @click.group("nnrun", cls=Commands, params=[DEBUG], context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="nnrun", message="nnrun %(version)s")
+@click.version_option(getattr(nnrun, "__version__", None), message="nnrun %(version)s")
 def main() -> None:
     """Run, inspect and convert OpenVINO IR and ONNX models.
 

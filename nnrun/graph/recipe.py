@@ -1,0 +1,88 @@
+"""How pictures reach a model, and how its answer is read."""
+
+import math
+from dataclasses import dataclass, fields
+from typing import Any, Literal, get_args
+
+from nnrun.graph.errors import InputError, did_you_mean
+
+Channels = Literal["rgb", "bgr"]
+Layout = Literal["nchw", "nhwc"]
+Resize = Literal["bilinear", "nearest", "bicubic"]
+Fit = Literal["stretch", "letterbox", "crop"]
+Head = Literal["raw", "classes", "ssd", "yolov5", "yolov8", "yolox"]
+
+CHOICES = {"channels": Channels, "layout": Layout, "resize": Resize, "fit": Fit, "head": Head}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """How a picture becomes an input tensor. None leaves a choice open, to another recipe or to the default."""
+
+    channels: Channels | None = None
+    #: Subtracted, and then divided by. Both are in 0 to 255 units: one number, or one for each of the model's channels.
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] | None = None
+    layout: Layout | None = None
+    resize: Resize | None = None
+    fit: Fit | None = None
+    #: Of a letterbox's bars: a grey level, or red, green and blue.
+    pad_color: tuple[float, ...] | None = None
+    #: How much of the picture's side a crop keeps. 0.875 is "resize to 256, then crop to 224".
+    crop_share: float | None = None
+    #: Height and width, for a model that leaves them open.
+    size: tuple[int, int] | None = None
+    #: What the output means, where its shape does not tell.
+    head: Head | None = None
+    #: The least score of a detection, and the overlap above which the weaker of two boxes is dropped.
+    threshold: float | None = None
+    iou: float | None = None
+
+    def __post_init__(self) -> None:
+        # Recipes come from flags and from four file formats, so they are checked here, once for all.
+        for name, value in self.to_json().items():
+            object.__setattr__(self, name, _checked(name, value))
+
+    def over(self, fallback: "Recipe") -> "Recipe":
+        """This recipe, with its open choices taken from `fallback`."""
+        return Recipe(**fallback.to_json() | self.to_json())
+
+    def to_json(self) -> dict[str, Any]:
+        """The choices that are made."""
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    @classmethod
+    def from_json(cls, data: Any) -> "Recipe":
+        if not isinstance(data, dict):
+            raise InputError('A recipe is a JSON object, such as {"channels": "rgb", "std": 255}.')
+        names = [field.name for field in fields(cls)]
+        for name in data:
+            if name not in names:
+                raise InputError(f"A recipe has no field {name!r}.{did_you_mean(name, names)}")
+        return cls(**data)
+
+
+def _checked(name: str, value: Any) -> Any:
+    def require(holds: bool, what: str) -> None:
+        if not holds:
+            raise InputError(f"A recipe's {name} must be {what}, not {value!r}.")
+
+    if name in CHOICES:
+        require(value in get_args(CHOICES[name]), f"one of {', '.join(get_args(CHOICES[name]))}")
+        return value
+    items = list(value) if isinstance(value, list | tuple) else [value]
+    require(all(isinstance(item, int | float) and math.isfinite(item) for item in items), "made of numbers")
+    match name:
+        case "size":
+            require(len(items) == 2 and all(item == int(item) > 0 for item in items), "a height and a width")
+            return tuple(map(int, items))
+        case "crop_share":
+            require(len(items) == 1 and 0 < items[0] <= 1, "above 0 and at most 1")
+        case "threshold" | "iou":
+            require(len(items) == 1 and 0 <= items[0] <= 1, "from 0 to 1")
+        case "pad_color":
+            require(len(items) in (1, 3) and all(0 <= item <= 255 for item in items), "1 or 3 numbers from 0 to 255")
+        case _:
+            require(len(items) in (1, 3, 4), "one number, or one for each channel")
+            require(name != "std" or all(items), "other than 0")
+    return tuple(map(float, items)) if name in ("mean", "std", "pad_color") else float(items[0])
