@@ -107,7 +107,7 @@ def dense_boxes(fixed_size: Floats, density: Floats, ratios: Floats) -> list[Flo
     require(len(density) >= len(fixed_size), "each fixed_size needs a density")
     boxes = []
     for size, count in zip(fixed_size, map(int, density)):
-        shifts = [(index + 0.5) * int(size / count) - size / 2 for index in range(count)]
+        shifts = [(index + 0.5) * int(size / count) - size // 2 for index in range(count)]
         for root in map(math.sqrt, ratios):
             boxes += [_box(size * root, size / root, x, y) for y in shifts for x in shifts]
     return boxes
