@@ -1,13 +1,16 @@
 """A loaded model."""
 
 import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from nnrun.graph import Graph, Network, Recipe, Type
-from nnrun.graph.errors import ModelError
+from nnrun.graph import MAIN, Graph, Network, Recipe, Type
+from nnrun.graph.errors import InputError, ModelError
 from nnrun.importers.detect import read
 from nnrun.importers.source import Source, read_file
+from nnrun.transforms.resize import resized
 from nnrun.transforms.structure import squash
 
 PathLike = str | os.PathLike[str]
@@ -38,6 +41,16 @@ class Model:
     @property
     def labels(self) -> tuple[str, ...]:
         return self._network.labels
+
+    def resized(
+        self, shapes: Mapping[str, Sequence[int]] | Sequence[int] | None = None, *, batch: int | None = None
+    ) -> "Model":
+        """The same model for other input shapes, by name, or just the shape if it has one input."""
+        if shapes is not None and not isinstance(shapes, Mapping):
+            if len(self.inputs) != 1:
+                raise InputError(f"Say which input the shape is for: {', '.join(self.inputs)}.")
+            shapes = dict.fromkeys(self.inputs, shapes)
+        return Model(replace(self._network, stages={MAIN: resized(self._graph, shapes or {}, batch)}))
 
 
 def load(

@@ -1,9 +1,21 @@
 """Fusion, planning, memory and execution."""
 
-from typing import Any
+import threading
+from dataclasses import dataclass
 
 from nnrun.graph import Data, Graph, PlanSummary, StepTime, Type
 from nnrun.ops import State, interpret
+
+
+@dataclass(frozen=True)
+class Settings:
+    threads: int | None = None
+    device: str = "cpu"
+    precision: str = "f32"
+    fusion: bool = True
+    reference: bool = False
+    affinity: tuple[int, ...] = ()
+    spin: bool = True
 
 
 class Program:
@@ -18,7 +30,8 @@ class Program:
 
 
 class Engine:
-    def __init__(self, **settings: Any) -> None:
+    def __init__(self, settings: Settings) -> None:
+        self.turn = threading.Lock()
         self.settings = settings
 
     def prepare(self, graph: Graph) -> Program:

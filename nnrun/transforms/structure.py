@@ -1,8 +1,6 @@
 """Changes to what a graph takes and gives."""
 
-from collections.abc import Mapping
-
-from nnrun.graph import MAIN, Graph, Network, Node, Type, Value
+from nnrun.graph import MAIN, Graph, Network, Node, TensorType, Type, Value
 from nnrun.ops import OPERATORS, Emitter
 
 
@@ -28,12 +26,23 @@ def with_outputs(graph: Graph, names: list[str]) -> Graph:
     return prune(Graph(graph.inputs, graph.nodes, dict(zip(names, graph.find(*names)))))
 
 
-def with_input_types(graph: Graph, types: Mapping[str, Type]) -> Graph:
-    """A copy in which the named inputs have new types, and all other types follow from them."""
+def cut(graph: Graph, inputs: list[str], outputs: list[str]) -> Graph:
+    """The part between these tensors or layers. Without `outputs`, the graph's own stay; so do inputs still needed."""
+    graph = with_outputs(graph, outputs) if outputs else graph
     g = Emitter()
-    g.inputs = [Value(old.name, types.get(old.name, old.type), aliases=old.aliases) for old in graph.inputs]
-    copies = g.inline(graph, g.inputs)
-    return g.finish({name: copies[value] for name, value in graph.outputs.items()})
+    starts = {old: g.input(name, _without_contents(old.type)) for name, old in zip(inputs, graph.find(*inputs))}
+    copies = {old: Value(old.name, old.type, old.weights, aliases=old.aliases) for old in graph.constants()}
+    copies |= {old: g.input(old.name, old.type) for old in graph.inputs if old not in starts} | starts
+    for node in graph.nodes:
+        for old, new in zip(node.outputs, g.copy(node, [value and copies[value] for value in node.inputs])):
+            copies.setdefault(old, new)
+    part = prune(g.finish({name: copies[value] for name, value in graph.outputs.items()}))
+    used = {*part.outputs.values(), *(value for node in part.nodes for value in node.operands)}
+    return Graph([value for value in part.inputs if value in used], part.nodes, part.outputs)
+
+
+def _without_contents(type: Type) -> Type:
+    return TensorType(type.dtype, type.dims) if isinstance(type, TensorType) else type
 
 
 def squash(network: Network) -> Graph:

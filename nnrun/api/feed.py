@@ -1,0 +1,75 @@
+"""Checking what the caller passes against what the model takes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from nnrun.graph import (
+    STRING,
+    Array,
+    Data,
+    OptionalType,
+    SequenceType,
+    Type,
+    differ,
+    dtype_name,
+    format_shape,
+    is_float,
+)
+from nnrun.graph.errors import InputError, did_you_mean
+
+
+def checked_feed(wanted: Mapping[str, Type], given: Mapping[str, Any]) -> list[Data]:
+    """The inputs in the model's order and element types."""
+    if not isinstance(given, Mapping):
+        raise InputError(f"Pass the inputs as a dict by name. The model takes {_listed(wanted)}.")
+    for name in given:
+        if name not in wanted:
+            hint = did_you_mean(str(name), wanted) or f" It takes {_listed(wanted)}."
+            raise InputError(f"The model has no input named {name!r}.{hint}")
+    missing = {name: t for name, t in wanted.items() if name not in given and not isinstance(t, OptionalType)}
+    if missing:
+        raise InputError(f"No value was given for the input {_listed(missing)}.")
+    return [_checked(name, type, given.get(name)) for name, type in wanted.items()]
+
+
+def _listed(types: Mapping[str, Type]) -> str:
+    return ", ".join(f"{name!r} ({type})" for name, type in types.items()) or "no inputs"
+
+
+def _checked(name: str, type: Type, data: Any) -> Data:
+    if isinstance(type, OptionalType):
+        return None if data is None else _checked(name, type.element, data)
+    if isinstance(type, SequenceType):
+        if not isinstance(data, list | tuple):
+            raise InputError(f"Input {name!r} is a {type}: pass a list.")
+        return [_checked(name, type.element, item) for item in data]
+    try:
+        foreign = hasattr(data, "__dlpack__") and not isinstance(data, np.ndarray)
+        array = np.from_dlpack(data) if foreign else np.asarray(data)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"Input {name!r} is not an array: {error}") from error
+    if type.dims is not None and (array.ndim != type.ndim or any(map(differ, array.shape, type.dims))):
+        raise InputError(
+            f"Input {name!r} must have the shape {format_shape(type.dims)}, but has {format_shape(array.shape)}. "
+            "To run the model at another size, give --shape or use Model.resized."
+        )
+    return array if type.dtype is None else _cast(name, array, type.dtype)
+
+
+def _cast(name: str, array: Array, dtype: np.dtype) -> Array:
+    """Floats may be rounded to a narrower float, as float64 data nearly always has to be. Any other loss is refused."""
+    if array.dtype == dtype:
+        return array
+    refusal = f"Input {name!r} must be {dtype_name(dtype)}"
+    if dtype == STRING and array.dtype.kind in "STU":
+        return array.astype(np.dtypes.StringDType()).astype(STRING)
+    if dtype == STRING or not (array.dtype.kind in "biu" or is_float(array.dtype)):
+        raise InputError(f"{refusal}, but is {dtype_name(array.dtype)}.")
+    with np.errstate(all="ignore"):
+        cast = array.astype(dtype)
+    rounded = is_float(dtype) and is_float(array.dtype)
+    if not np.array_equal(*((np.isfinite(cast), np.isfinite(array)) if rounded else (cast, array))):
+        raise InputError(f"{refusal}, which cannot hold its {array.dtype.name} values. Convert them yourself first.")
+    return cast
