@@ -1,0 +1,82 @@
+"""The .bin file."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from nnrun.graph import Array, Weights, is_known
+from nnrun.graph.errors import MissingWeightsError, ModelError
+from nnrun.importers.ir.document import Element
+from nnrun.importers.ir.elements import bytes_needed, canonical, decode, element_type
+from nnrun.importers.source import Buffer, Source, read_file
+
+GIT_LFS = b"version https://git-lfs"
+
+
+class WeightsFile:
+    """Hands out lazy Weights. If the file is absent or short, reading any of them is an error, and nothing else is.
+
+    With `widen`, float16 constants count as float32, for the versions in which FP16 means a whole graph of them.
+    """
+
+    def __init__(self, source: Source, root: Element, widen: bool) -> None:
+        self.widen = widen
+        #: Why no weights can be read. A short file is not trusted at all, since it may be another model's.
+        self.problem = ""
+        self._data: Buffer = b""
+        needed = _extent(root)
+        given = source.weights if source.weights is not None else _beside(source.path)
+        name = f"The weights file {given}" if isinstance(given, Path) else "What was given as the weights"
+        try:
+            self._data = read_file(given, source.lazy) if isinstance(given, Path) else given or b""
+            found = "is a Git LFS pointer of" if self._data[: len(GIT_LFS)] == GIT_LFS else "has only"
+            fix = "Fetch it with `git lfs pull`." if "LFS" in found else "Is it cut off, or another model's?"
+            problem = f"{name} {found} {len(self._data):,} bytes, and the model needs {needed:,}. {fix}"
+        except OSError as error:
+            problem = (
+                f"{name} cannot be read ({error.strerror}): the model needs {needed:,} bytes, and 0 were found. "
+                "Put it beside the .xml, or name it with --weights."
+            )
+        if given is None:
+            problem = f"The model needs {needed:,} bytes of weights from a .bin file. Name it with --weights."
+        if len(self._data) < needed:
+            self.problem = problem
+
+    def bytes(self, offset: int, size: int) -> Array:
+        if self.problem:
+            raise MissingWeightsError(self.problem)
+        return np.frombuffer(self._data, np.uint8)[offset : offset + size]
+
+    def weights(self, type: str, shape: tuple[int, ...], offset: int, size: int, owner: object) -> Weights:
+        """A constant whose `type` is an `element_type` or a `precision`. Messages blame `owner`."""
+        if shape is None or not is_known(*shape):
+            raise ModelError(f"The constant of {owner} has no fixed shape.")
+        type, count = canonical(type), math.prod(shape)
+        if offset < 0 or size < bytes_needed(type, count):
+            raise ModelError(
+                f"The constant of {owner} has {size:,} bytes at offset {offset:,}, "
+                f"which cannot hold {count:,} elements of {type}."
+            )
+
+        def read() -> Array:
+            try:
+                return decode(type, self.bytes(offset, size), count).reshape(shape)
+            except ValueError as error:
+                raise ModelError(f"The constant of {owner} is damaged: {error}.") from None
+
+        stored = np.dtype(element_type(type))
+        return Weights(np.dtype(np.float32) if self.widen and type == "f16" else stored, shape, stored, read)
+
+
+def _beside(model: Path | None) -> Path | None:
+    if model is None:
+        return None
+    lower, upper = model.with_suffix(".bin"), model.with_suffix(".BIN")
+    return upper if upper.exists() and not lower.exists() else lower
+
+
+def _extent(root: Element) -> int:
+    """Where the last constant ends."""
+    ranges = ((part.get("offset", ""), part.get("size", "")) for part in root.iterfind(".//*[@offset][@size]"))
+    return max((int(a) + int(b) for a, b in ranges if a.isdecimal() and b.isdecimal() and len(a + b) < 40), default=0)
