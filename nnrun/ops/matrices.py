@@ -1,0 +1,83 @@
+"""Matrix products and determinants."""
+
+from typing import Any
+
+import numpy as np
+
+from nnrun.graph import Array, Cost, Shape, TensorType
+from nnrun.ops.operands import Operand, common_dtype, has_rank, require_stretches
+from nnrun.ops.registry import operator
+from nnrun.ops.rules import agree, broadcast, in_float32, require
+
+
+@operator(dtype=common_dtype)
+@in_float32
+def MatMul(a: Array, b: Array) -> Array:
+    return np.matmul(a, b)
+
+
+@MatMul.shape
+def matmul_shape(a: Operand, b: Operand) -> Shape:
+    require(a.ndim > 0 and b.ndim > 0, "a scalar has no matrix product")
+    agree(a.shape[-1], b.shape[-min(b.ndim, 2)], "the first operand's columns and the second's rows")
+    columns = b.shape[-1:] if b.ndim > 1 else ()
+    return (*broadcast(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *columns)
+
+
+@MatMul.cost
+def matmul_cost(y: TensorType, a: TensorType, *_: Any) -> Cost:
+    return Cost(y.size * a.shape[-1])
+
+
+@operator(dtype=common_dtype)
+@in_float32
+def Gemm(
+    a: Array,
+    b: Array,
+    c: Array | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Array:
+    """`a` may have any rank from 1: each of its rows is multiplied by the matrix `b`."""
+    gemm_shape(a, b, c, transA=transA, transB=transB)
+    y = np.matmul(a.mT if transA and a.ndim > 1 else a, b.T if transB else b)
+    y = y if alpha == 1 else alpha * y
+    if c is not None and beta != 0:
+        y = y + (c if beta == 1 else beta * c)
+    return y.astype(a.dtype, copy=False)
+
+
+@Gemm.shape
+def gemm_shape(a: Operand, b: Operand, c: Operand | None = None, *, transA: int, transB: int, **_: Any) -> Shape:
+    require(a.ndim > 0 and b.ndim == 2, "the first operand must have at least one dimension, and the second two")
+    *rows, inner = _transposed(a.shape, transA)
+    depth, columns = _transposed(b.shape, transB)
+    agree(inner, depth, "the first operand's columns and the second's rows")
+    if c is not None and has_rank(c):
+        require_stretches(c.shape, (*rows, columns), "the bias")
+    return (*rows, columns)
+
+
+@Gemm.cost
+def gemm_cost(y: TensorType, a: TensorType, b: TensorType, c: TensorType | None = None, **flags: Any) -> Cost:
+    return Cost(y.size * _transposed(b.shape, flags["transB"])[0], 0 if c is None else y.size)
+
+
+def _transposed(shape: Shape, swap: int) -> Shape:
+    return shape[:-2] + shape[-2:][::-1] if swap else shape
+
+
+@operator(cost=lambda y, x: Cost(x.size * x.shape[-1] // 3))
+@in_float32
+def Det(x: Array) -> Array:
+    return np.linalg.det(x)
+
+
+@Det.shape
+def det_shape(x: TensorType) -> Shape:
+    require(x.ndim >= 2, "the input must hold matrices")
+    agree(x.shape[-2], x.shape[-1], "the numbers of rows and columns")
+    return x.shape[:-2]
