@@ -1,7 +1,8 @@
 """Graphs, types, metadata and errors. Knows no operator and no file format."""
 
 from nnrun.graph.graph import Graph, Layer, Node, Value
-from nnrun.graph.network import MAIN, OPSET, Network, Recipe
+from nnrun.graph.network import MAIN, OPSET, Network
+from nnrun.graph.recipe import Recipe
 from nnrun.graph.sizes import Dim, Shape, Size, Unknown, differ, format_shape, is_known
 from nnrun.graph.steps import Cost, PlanSummary, Step, StepTime
 from nnrun.graph.types import (

@@ -32,6 +32,18 @@ class RunError(Error):
     """A layer failed on the data that reached it."""
 
 
+class WriteError(Error):
+    """A file could not be written."""
+
+
+class PasswordError(Error):
+    """A protected model's password or key is absent or wrong."""
+
+
+class SecretError(Error):
+    """A secret model may be run, but not looked into."""
+
+
 def did_you_mean(name: str, candidates: Iterable[str]) -> str:
     """A sentence to append to a message about a mistyped name; empty if nothing comes close."""
     close = difflib.get_close_matches(name, list(candidates))

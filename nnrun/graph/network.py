@@ -1,31 +1,15 @@
 """What a model file holds: graphs, and the facts needed to use them."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from nnrun.graph.graph import Graph
+from nnrun.graph.recipe import Recipe
+from nnrun.graph.weights import Weights
 
 #: The ONNX opset whose vocabulary the graph uses.
 OPSET = 29
 MAIN = "main"
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """How a picture becomes an input tensor. None leaves a choice open, to another recipe or to the default."""
-
-    channels: Literal["rgb", "bgr"] | None = None
-    #: Subtracted, and then divided by. Both are in 0 to 255 units, one number for all channels or one for each.
-    mean: tuple[float, ...] | None = None
-    std: tuple[float, ...] | None = None
-    layout: Literal["nchw", "nhwc"] | None = None
-    resize: Literal["bilinear", "nearest", "bicubic"] | None = None
-    fit: Literal["stretch", "letterbox", "crop"] | None = None
-    pad_color: tuple[float, ...] | None = None
-
-    def over(self, fallback: "Recipe") -> "Recipe":
-        """This recipe, with its open choices taken from `fallback`."""
-        return Recipe(**vars(fallback) | {name: value for name, value in vars(self).items() if value is not None})
 
 
 @dataclass(frozen=True)
@@ -44,3 +28,5 @@ class Network:
     properties: dict[str, str] = field(default_factory=dict)
     #: Choices of routine that were measured on some CPU, as JSON data. Only the engine interprets them.
     tuning: dict[str, Any] = field(default_factory=dict)
+    #: Named weights that no layer uses.
+    spare_weights: dict[str, Weights] = field(default_factory=dict)
