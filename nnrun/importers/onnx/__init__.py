@@ -1,0 +1,38 @@
+"""Reading ONNX, from opset 7 to the newest, into the graph's one vocabulary."""
+
+import json
+
+from nnrun.graph import MAIN, Network, Recipe
+from nnrun.graph.errors import ModelError
+from nnrun.importers.onnx import upgrades
+from nnrun.importers.onnx.graphs import opsets_of, read_main_graph
+from nnrun.importers.onnx.wire import parse_model
+from nnrun.importers.source import Source
+
+RECIPE_KEY, LABELS_KEY = "nnrun.recipe", "nnrun.labels"
+
+
+def read_onnx(source: Source) -> Network:
+    model = parse_model(source)
+    properties = {entry.key: entry.value for entry in model.metadata_props}
+    recipe, labels = _recipe(properties.pop(RECIPE_KEY, "{}")), _labels(properties.pop(LABELS_KEY, "[]"))
+    graph = read_main_graph(model, source)
+    version = opsets_of(model.opset_import).get("ai.onnx", 0)
+    return Network({MAIN: graph}, model.graph.name, "onnx", version, recipe, labels, properties)
+
+
+def _recipe(text: str) -> Recipe:
+    try:
+        return Recipe(**{name: tuple(x) if isinstance(x, list) else x for name, x in json.loads(text).items()})
+    except (AttributeError, RecursionError, TypeError, ValueError) as error:
+        raise ModelError(f"The metadata entry {RECIPE_KEY} is not a JSON object of recipe fields: {error}.") from error
+
+
+def _labels(text: str) -> tuple[str, ...]:
+    try:
+        labels = json.loads(text)
+    except (RecursionError, ValueError):
+        labels = None
+    if not isinstance(labels, list) or not all(isinstance(label, str) for label in labels):
+        raise ModelError(f"The metadata entry {LABELS_KEY} is not a JSON list of strings.")
+    return tuple(labels)

@@ -1,0 +1,76 @@
+"""The table of operators that are not emitted as they stand: older forms, and those of other domains.
+
+    @converter("Squeeze", before=13)
+    def squeeze(g: Emitter, x: Value, *, axes: Ints | None = None) -> Value:
+        return g.Squeeze(x, axes)
+
+As for an operator, the signature is the schema, so an attribute that it does not name is an error. A converter that
+declares `outputs` is given their number. It raises UnsupportedError for an option that it cannot carry out.
+"""
+
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from nnrun.graph import Value
+from nnrun.graph.errors import ModelError, UnsupportedError
+from nnrun.ops import Emitter
+
+STANDARD = "ai.onnx"
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Converter:
+    function: Callable[..., Any]
+    #: The first version of its domain to which it no longer applies.
+    before: float
+    #: Whether the function takes the operator's name after the emitter, because it serves several.
+    shared: bool
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    def apply(
+        self, g: Emitter, op: str, inputs: Sequence[Value | None], attributes: dict[str, Any], outputs: int
+    ) -> list[Value]:
+        parameters = self.signature.parameters
+        supplied = {"outputs": outputs} if "outputs" in parameters else {}
+        try:
+            bound = self.signature.bind(g, *[op] * self.shared, *inputs, **attributes, **supplied)
+        except TypeError as error:
+            raise ModelError(str(error)) from None
+        for name, value in bound.arguments.items():
+            if value is None and parameters[name].annotation is Value:
+                raise ModelError(f"its input {name!r} is missing")
+        results = self.function(*bound.args, **bound.kwargs)
+        return [results] if isinstance(results, Value) else list(results)
+
+
+#: By "domain.Type", oldest first.
+CONVERTERS: dict[str, list[Converter]] = {}
+
+
+def converter(*ops: str, domain: str = STANDARD, before: float = math.inf) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        for op in ops:
+            versions = CONVERTERS.setdefault(f"{domain}.{op}", [])
+            versions.append(Converter(function, before, "op" in inspect.signature(function).parameters))
+            versions.sort(key=lambda entry: entry.before)
+        return function
+
+    return register
+
+
+def find_converter(name: str, version: int) -> Converter | None:
+    return next((entry for entry in CONVERTERS.get(name, ()) if version < entry.before), None)
+
+
+def refuse(**options: Any) -> None:
+    """Decline a node that uses any of these inputs or attributes."""
+    if used := [name for name, option in options.items() if option]:
+        raise UnsupportedError(f"with {' and '.join(used)}")

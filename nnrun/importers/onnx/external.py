@@ -1,0 +1,94 @@
+"""The files that hold a model's external data."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+
+from nnrun.graph import Array
+from nnrun.graph.errors import MissingWeightsError, ModelError
+from nnrun.importers.source import Buffer, Source, read_file
+
+#: A map holds a file descriptor, and some exporters write a file for each tensor. Further files are read when needed.
+MAX_MAPS = 100
+
+
+class ExternalData:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.paths: dict[str, Path] = {}
+        self.held: dict[Path, Buffer] = {}
+
+    def reader(self, location: str, offset: int, length: int) -> Callable[[], Array]:
+        """A function that gives these bytes. Only it complains if they are absent, so that the model still dumps."""
+        if location not in self.paths:
+            self.paths[location] = self._find(location)
+        path, end = self.paths[location], offset + length
+
+        def read() -> Array:
+            data = self._contents(path, end)
+            if len(data) < end:
+                raise MissingWeightsError(
+                    f"The weights file {path} is cut short: it has {len(data):,} bytes, and the model needs at least "
+                    f"{end:,}. Download or copy it again."
+                )
+            return np.frombuffer(data, np.uint8, length, offset)
+
+        return read
+
+    def _contents(self, path: Path, needed: int) -> Buffer:
+        if path in self.held:
+            return self.held[path]
+        if self.source.path is None and self.source.weights is None:
+            raise MissingWeightsError(
+                f"The model keeps weights in {path}, but was not read from a folder. "
+                "Load it by its path, or name that file with --weights."
+            )
+        try:
+            if path.is_file():
+                return read_file(path, lazy=False)
+            problem = "there is no such file"
+        except OSError as error:
+            problem = error.strerror or str(error)
+        raise MissingWeightsError(
+            f"Cannot read the weights file {path}: {problem}. The model needs at least {needed:,} bytes of it. "
+            "Put it beside the model, or name it with --weights."
+        )
+
+    def _find(self, location: str) -> Path:
+        source, named = self.source, self.source.weights
+        if PureWindowsPath(location).anchor or "\0" in location:
+            raise _outside(location)
+        if named is not None and self.paths:
+            raise ModelError(f"{source.name} keeps its weights in several files, so one file cannot stand for them.")
+        if isinstance(named, bytes):
+            self.held[Path(location)] = named
+            return Path(location)
+        if named is None and source.path is None:
+            return Path(location)
+        path = named or _beside(source.path or Path(), location)
+        if len(self.held) < MAX_MAPS or not source.lazy:
+            try:
+                if path.is_file():
+                    self.held[path] = read_file(path, source.lazy)
+            except OSError:
+                pass  # reported when the weights are needed
+        return path
+
+
+def _beside(model: Path, location: str) -> Path:
+    """The data may lie under the model's folder as given or as resolved, since download caches link to both files."""
+    folders = [Path(os.path.realpath(model.parent)), Path(os.path.realpath(model)).parent]
+    candidates = [Path(os.path.realpath(folder / location)) for folder in folders]
+    path = next(filter(os.path.exists, candidates), candidates[0])
+    if Path(os.path.normpath(location)).parts[:1] == ("..",) or not any(map(path.is_relative_to, folders)):
+        raise _outside(location)
+    return path
+
+
+def _outside(location: str) -> ModelError:
+    return ModelError(
+        f"The model's external data, {location!r}, lies outside the model's folder, and nnrun reads nothing there. "
+        "If you trust the model, move the data beside it."
+    )
