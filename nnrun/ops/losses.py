@@ -1,0 +1,41 @@
+"""Classification losses."""
+
+from typing import Any
+
+import numpy as np
+
+from nnrun.graph import Array, Cost, Shape, TensorType, differ
+from nnrun.ops.registry import operator
+from nnrun.ops.rules import in_float32, require
+
+
+def loss_shape(x: TensorType, labels: TensorType, *_: Any, reduction: str, **__: Any) -> Shape:
+    require(reduction in ("none", "sum", "mean"), f"reduction cannot be {reduction!r}")
+    shape = (x.shape[0], *x.shape[2:])
+    require(labels.ndim == x.ndim - 1 and not any(map(differ, labels.shape, shape)), "each sample needs one label")
+    return shape if reduction == "none" else ()
+
+
+@operator(shape=loss_shape, cost=lambda y, x, labels, *_, **__: Cost(labels.size))
+@in_float32
+def NegativeLogLikelihoodLoss(
+    x: Array, labels: Array, weights: Array | None = None, *, ignore_index: int | None = None, reduction: str = "mean"
+) -> Array:
+    counted = np.not_equal(labels, ignore_index) if ignore_index is not None else np.ones(labels.shape, bool)
+    labels = np.where(counted, labels, 0)
+    shares = counted.astype(x.dtype) * (1 if weights is None else weights[labels])
+    losses = np.where(counted, -np.take_along_axis(x, labels[:, None], 1)[:, 0], 0) * shares
+    return losses if reduction == "none" else losses.sum() / (shares.sum() if reduction == "mean" else 1)
+
+
+@operator(
+    shape=lambda x, *rest, **attributes: [loss_shape(x, *rest, **attributes), x.shape],
+    cost=lambda y, x, labels, *_, **__: Cost(labels.size, 4 * x.size),
+)
+@in_float32
+def SoftmaxCrossEntropyLoss(
+    x: Array, labels: Array, weights: Array | None = None, *, ignore_index: int | None = None, reduction: str = "mean"
+) -> tuple[Array, Array]:
+    shifted = x - x.max(1, keepdims=True)
+    logs = shifted - np.log(np.exp(shifted).sum(1, keepdims=True))
+    return NegativeLogLikelihoodLoss(logs, labels, weights, ignore_index=ignore_index, reduction=reduction), logs
