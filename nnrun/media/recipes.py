@@ -1,7 +1,61 @@
-"""Where the choices of a picture recipe come from."""
+"""Where the choices of a picture recipe come from, when no flag makes them."""
 
-from nnrun.graph import Recipe
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from nnrun.graph import Network, Recipe, TensorType, Type
+from nnrun.graph.errors import InputError
+from nnrun.media import huggingface
+from nnrun.media.text import read_json, read_labels
 
 PRESETS = {
-    "imagenet": Recipe(channels="rgb", mean=(123.675, 116.28, 103.53), std=(58.395, 57.12, 57.375), fit="crop"),
+    "imagenet": Recipe(
+        channels="rgb", mean=(123.675, 116.28, 103.53), std=(58.395, 57.12, 57.375), fit="crop", crop_share=0.875
+    ),
+    "yolov5": Recipe(channels="rgb", mean=(0,), std=(255,), fit="letterbox", pad_color=(114,), head="yolov5"),
+    "yolov8": Recipe(channels="rgb", mean=(0,), std=(255,), fit="letterbox", pad_color=(114,), head="yolov8"),
+    "yolox": Recipe(channels="bgr", mean=(0,), std=(1,), fit="letterbox", pad_color=(114,), head="yolox"),
 }
+
+
+def with_preset(recipe: Recipe, name: str) -> Recipe:
+    preset = PRESETS[name]
+    if preset.mean and preset.std and recipe.channels not in (None, preset.channels):
+        preset = replace(preset, mean=preset.mean[::-1], std=preset.std[::-1])  # each stays with its colour
+    return recipe.over(preset)
+
+
+def with_defaults(recipe: Recipe, format: str, input_types: Iterable[Type]) -> Recipe:
+    """With the two choices made whose default depends on the model's format: the channel order and the divisor."""
+    if recipe.head in PRESETS:
+        return with_preset(recipe, recipe.head)
+    if format == "ir":
+        return recipe.over(Recipe(channels="bgr", std=(1,)))  # as Open Model Zoo's models expect
+    planes = (type.dtype for type in input_types if isinstance(type, TensorType) and len(type.dims or ()) >= 3)
+    dtype = next(planes, None)
+    return recipe.over(Recipe(channels="rgb", std=(1 if dtype is not None and dtype.kind in "iu" else 255,)))
+
+
+def with_sidecars(network: Network, path: Path) -> Network:
+    """With the recipe and labels in the files beside the model.
+
+    Files named after the model win over what it stores. Hugging Face's configs speak for a whole folder, so they lose.
+    """
+    if not path.is_file():
+        return network
+    recipe = network.recipe.over(huggingface.recipe_beside(path))
+    labels = network.labels or huggingface.labels_beside(path)
+    if (file := path.with_suffix(".recipe.json")).is_file():
+        recipe = read_recipe(file).over(recipe)
+    if (file := path.with_suffix(".labels.txt")).is_file():
+        labels = read_labels(file)
+    return replace(network, recipe=recipe, labels=labels)
+
+
+def read_recipe(path: Path) -> Recipe:
+    data = read_json(path)
+    try:
+        return Recipe.from_json(data)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error

@@ -1,8 +1,14 @@
 """Small text files that users write by hand: labels, passwords, recipes."""
 
+import json
+import os
 from pathlib import Path
+from typing import Any
 
 from nnrun.graph.errors import InputError
+
+#: Labels by index are spelled out as a tuple, so the indices need a bound.
+MOST_LABELS = 1_000_000
 
 
 def read_text(path: Path) -> str:
@@ -12,3 +18,32 @@ def read_text(path: Path) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}.") from error
+
+
+def read_labels(path: str | os.PathLike[str]) -> tuple[str, ...]:
+    """One label a line, from class 0 on. Or a .json file with a list, or an object from index to label."""
+    path = Path(path)
+    if path.suffix.lower() == ".json":
+        return labels_from_json(read_json(path), path)
+    lines = read_text(path).rstrip().split("\n")
+    if lines == [""]:
+        raise InputError(f"{path} is empty. Put one label on each line.")
+    return tuple(line.strip() for line in lines)
+
+
+def labels_from_json(data: Any, path: Path) -> tuple[str, ...]:
+    if isinstance(data, dict):
+        data = data.get("id2label", data)
+    if isinstance(data, dict) and all(key.isdecimal() and len(key) < len(str(MOST_LABELS)) for key in data):
+        by_index = {int(key): label for key, label in data.items()}
+        data = [by_index.get(index, "") for index in range(max(by_index, default=-1) + 1)]
+    if not isinstance(data, list) or not all(isinstance(label, str) for label in data):
+        raise InputError(f'The labels in {path} must look like ["cat", "dog"] or {{"0": "cat", "1": "dog"}}.')
+    return tuple(data)

@@ -1,19 +1,27 @@
 """INPUT arguments, and the options that say how pictures become tensors."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
 import nnrun
-from nnrun.cli.shared.options import group, numbers
+from nnrun.cli.shared.options import FILE, group, numbers
+
+PRESETS = ["imagenet", "yolov5", "yolov8", "yolox"]
 
 inputs_argument = click.argument("inputs", nargs=-1, metavar="[INPUT]...", type=click.Path(readable=False))
 
 
-def _recipe(preset: str | None, **choices: Any) -> "nnrun.Recipe":
-    from nnrun.media.recipes import PRESETS
+def _recipe(preset: str | None, file: Path | None, **choices: Any) -> "nnrun.Recipe":
+    from nnrun.media.recipes import read_recipe, with_preset
 
-    return nnrun.Recipe(**choices).over(PRESETS[preset] if preset else nnrun.Recipe())
+    try:
+        recipe = nnrun.Recipe(**choices)
+    except nnrun.Error as error:
+        raise click.UsageError(str(error)) from error
+    recipe = with_preset(recipe, preset) if preset else recipe
+    return recipe.over(read_recipe(file)) if file else recipe
 
 
 #: The command receives `recipe`, which holds only the choices that were made.
@@ -28,9 +36,13 @@ picture_options = group(
     ),
     click.Option(["--mean"], type=numbers, metavar="N[,N,N]", help="Subtracted from pixels of 0 to 255."),
     click.Option(["--std"], type=numbers, metavar="N[,N,N]", help="Then divides them: 255 gives 0 to 1."),
-    click.Option(["--preset"], type=click.Choice(["imagenet"]), help="RGB, with ImageNet's mean, std and crop."),
+    click.Option(
+        ["--preset"], type=click.Choice(PRESETS), metavar="NAME", help=f"A whole recipe: {', '.join(PRESETS)}."
+    ),
+    click.Option(["--picture-recipe", "file"], type=FILE, metavar="FILE", help="A recipe as JSON."),
     click.Option(["--layout"], type=click.Choice(["nchw", "nhwc"]), help="Default: told from the input's shape."),
     click.Option(["--resize"], type=click.Choice(["bilinear", "nearest", "bicubic"]), help="Default: bilinear."),
     click.Option(["--fit"], type=click.Choice(["stretch", "letterbox", "crop"]), help="Default: stretch."),
     click.Option(["--pad-color"], type=numbers, metavar="N[,N,N]", help="Of a letterbox's bars, as R,G,B."),
+    click.Option(["--crop-share"], type=float, metavar="N", help="How much of a side is kept, as in 0.875."),
 )

@@ -1,0 +1,222 @@
+"""From files to the arrays that a model takes."""
+
+import io
+import logging
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
+
+import numpy as np
+
+from nnrun.api.model import Model
+from nnrun.api.seeded import seeded_inputs
+from nnrun.graph import Array, Recipe
+from nnrun.graph.errors import InputError, did_you_mean
+from nnrun.media.arrays import NPY_MAGIC, NPZ_MAGIC, read_npy, read_npz
+from nnrun.media.files import files_in, standard_input
+from nnrun.media.recipes import with_defaults
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from nnrun.media.pictures import Placement
+    from nnrun.media.tensors import PictureInput
+
+log = logging.getLogger(__name__)
+
+#: A path, a folder, "-" for standard input, the bytes of a file, a Pillow image, or a tensor that is ready to run.
+Input: TypeAlias = "str | os.PathLike[str] | bytes | Image | Array"
+
+
+@dataclass
+class Item:
+    """What one input gives the model."""
+
+    name: str
+    feed: dict[str, Array] = field(default_factory=dict)
+    #: Where the first picture came from and how it was fitted, if there is a picture.
+    picture: "Input | None" = None
+    placement: "Placement | None" = None
+
+
+def read_inputs(
+    model: Model, inputs: Sequence[Input] = (), *, recipe: Recipe | None = None, seed: int = 0
+) -> dict[str, Array]:
+    """The arrays for one run, from inputs as the command line takes them, or seeded random ones if there are none.
+
+    Several pictures make a batch, and are repeated to fill one of a fixed size.
+    """
+    if not inputs:
+        return seeded_inputs(model, seed, full_recipe(model, recipe))
+    named, unnamed = split_named(model, inputs)
+    reader = Reader(model, recipe, named)
+    items = [reader.read(*source) for source in sources(unnamed)] if unnamed else [reader.named]
+    size = reader.batch_of(items[0]) or len(items)
+    if size == len(items) == 1:
+        return items[0].feed
+    if len(items) > size or not all(can_join(item, items[0]) for item in items):
+        raise InputError(f"These {len(items)} inputs do not make one batch. Give one, or --batch and equal shapes.")
+    return joined(items, size)
+
+
+def split_named(model: Model, inputs: Iterable[Input]) -> tuple[dict[str, Input], list[Input]]:
+    """The arguments of the form NAME=FILE, and the others."""
+    named: dict[str, Input] = {}
+    others = []
+    for text in inputs:
+        if not isinstance(text, str) or "=" not in text or os.path.lexists(text):
+            others.append(text)
+        elif name := max((name for name in model.inputs if text.startswith(f"{name}=")), key=len, default=""):
+            if name in named:
+                raise InputError(f"Input {name!r} is given twice. For a run on each file, leave out '{name}='.")
+            named[name] = text.removeprefix(f"{name}=")
+        elif os.path.lexists(text.partition("=")[2]):
+            raise _no_such_input(text.partition("=")[0], model)
+        else:
+            others.append(text)
+    return named, others
+
+
+def _no_such_input(name: str, model: Model) -> InputError:
+    hint = did_you_mean(name, model.inputs) or f" It has {', '.join(map(repr, model.inputs))}."
+    return InputError(f"The model has no input named {name!r}.{hint}")
+
+
+def sources(inputs: Iterable[Input], recursive: bool = False) -> Iterator[tuple[str, Input]]:
+    """The inputs with their names, once folders are listed. Standard input may hold one .npy after another."""
+    for index, source in enumerate(inputs):
+        if not isinstance(source, str | os.PathLike):
+            yield f"input {index}", source
+        elif source == "-":
+            stream = standard_input()
+            if not stream.peek().startswith(NPY_MAGIC[:1]):
+                yield "-", stream.read()
+            while stream.peek():
+                with about("-"):
+                    yield "-", read_npy(stream)
+        else:
+            path = os.fspath(source)
+            yield from ((file, file) for file in (files_in(path, recursive) if os.path.isdir(path) else [path]))  # noqa: PTH112  # never raises
+
+
+def full_recipe(model: Model, recipe: Recipe | None) -> Recipe:
+    return with_defaults((recipe or Recipe()).over(model.recipe), model._network.format, model.inputs.values())
+
+
+@contextmanager
+def about(name: str) -> Iterator[None]:
+    """Say which input a failure belongs to."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror}.") from error
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+
+
+def load_input(source: Input) -> Any:
+    """An array, arrays by name, or a picture. A file is told by its content."""
+    if not isinstance(source, str | os.PathLike | bytes):
+        return source
+    file: BinaryIO
+    with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
+        if not file.seekable():
+            return load_input(file.read())
+        start = file.read(len(NPY_MAGIC))
+        file.seek(0)
+        if start.startswith((NPY_MAGIC, NPZ_MAGIC)):
+            return read_npy(file) if start == NPY_MAGIC else read_npz(file)
+        from nnrun.media.pictures import decode
+
+        return decode(file)
+
+
+class Reader:
+    """Makes an Item of each input, with the `named` inputs added to it. Several threads may read at once."""
+
+    def __init__(self, model: Model, recipe: Recipe | None, named: Mapping[str, Input]) -> None:
+        self.recipe = full_recipe(model, recipe)
+        self._types = model.inputs
+        self._unnamed = [name for name in self._types if name not in named]
+        self._picture_inputs: dict[str, PictureInput] = {}
+        self._lock = threading.Lock()
+        self.named = Item("")
+        for target, given in named.items():
+            if target not in self._types:
+                raise _no_such_input(target, model)
+            first, *more = sources([given]) if isinstance(given, str) and given == "-" else [(str(given), given)]
+            if more:
+                raise InputError(f"Standard input holds several arrays, but '{target}=-' takes one.")
+            name = first[0] if isinstance(given, str | os.PathLike) else target
+            self.named.name = self.named.name or name
+            with about(name):
+                self._add(self.named, first[1], target)
+
+    def read(self, name: str, source: Input) -> Item:
+        item = Item(name)
+        with about(name):
+            self._add(item, source, None)
+        item.feed |= self.named.feed
+        return item
+
+    def batch_of(self, item: Item) -> int | None:
+        """How many pictures the model takes at once, if that is fixed and the item is a picture."""
+        if item.picture is None:
+            return None
+        return next(iter(self._picture_inputs.values())).batch
+
+    def _add(self, item: Item, source: Input, target: str | None) -> None:
+        content = load_input(source)
+        if isinstance(content, Mapping):
+            if target is None and (len(content) != 1 or not content.keys().isdisjoint(self._types)):
+                item.feed |= content
+                return
+            content = _only_array(content, target)
+        target = target or self._only_unnamed()
+        if not hasattr(content, "getbands"):  # Pillow is not imported unless there is a picture
+            item.feed[target] = np.asarray(content)
+            return
+        item.feed[target], placement = self._picture_input(target).tensor(content)
+        if item.picture is None:
+            item.picture, item.placement = source, placement
+
+    def _only_unnamed(self) -> str:
+        if not self._unnamed:
+            raise InputError("No input of the model is left for it.")
+        if len(self._unnamed) > 1:
+            inputs = ", ".join(f"{name!r} ({self._types[name]})" for name in self._unnamed)
+            raise InputError(f"The model takes {inputs}. Write NAME=FILE for each, or give one .npz.")
+        return self._unnamed[0]
+
+    def _picture_input(self, name: str) -> "PictureInput":
+        from nnrun.media.tensors import PictureInput
+
+        with self._lock:
+            if name not in self._picture_inputs:
+                self._picture_inputs[name] = PictureInput(name, self._types[name], self.recipe)
+                log.info("%s", self._picture_inputs[name])
+            return self._picture_inputs[name]
+
+
+def _only_array(arrays: Mapping[str, Array], target: str | None) -> Array:
+    if target is not None and target in arrays:
+        return arrays[target]
+    if len(arrays) != 1:
+        raise InputError(f"The .npz has no array named {target!r}, but {', '.join(map(repr, arrays)) or 'none'}.")
+    return next(iter(arrays.values()))
+
+
+def can_join(item: Item, first: Item) -> bool:
+    """Whether both are a batch of one, and alike."""
+    kinds = [{name: (array.shape, array.dtype) for name, array in each.feed.items()} for each in (item, first)]
+    return kinds[0] == kinds[1] and all(array.shape[:1] == (1,) for array in item.feed.values())
+
+
+def joined(items: Sequence[Item], size: int) -> dict[str, Array]:
+    """One batch of `size`, filled up by repeating the items."""
+    rows = [items[index % len(items)].feed for index in range(size)]
+    return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}

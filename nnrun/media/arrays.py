@@ -1,0 +1,73 @@
+"""NumPy's file formats, without their pickles."""
+
+import io
+import zipfile
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from nnrun.graph import STRING, Array, Data, is_float
+from nnrun.graph.errors import InputError
+
+NPY_MAGIC, NPZ_MAGIC = np.lib.format.MAGIC_PREFIX, b"PK"
+
+
+def read_npy(file: BinaryIO) -> Array:
+    """The next array of a file or a pipe."""
+    stream: Any = file if file.seekable() else SimpleNamespace(read=file.read)  # NumPy seeks in real files
+    try:
+        return np.lib.format.read_array(stream, allow_pickle=False)
+    except Exception as error:  # a damaged header raises many kinds
+        raise _unreadable(".npy", error) from error
+
+
+def read_npz(file: BinaryIO) -> dict[str, Array]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return {
+                name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name), allow_pickle=False)
+                for name in archive.namelist()
+            }
+    except Exception as error:
+        raise _unreadable(".npz", error) from error
+
+
+def _unreadable(suffix: str, error: Exception) -> InputError:
+    if "allow_pickle" in str(error):
+        return InputError(f"The {suffix} holds pickled objects, which can run code. Save plain numbers or str.")
+    return InputError(f"The {suffix} is damaged or cut off: {str(error).rstrip('.')}.")
+
+
+def npy_bytes(array: Array) -> bytes:
+    file = io.BytesIO()
+    np.save(file, array, allow_pickle=False)
+    return file.getvalue()
+
+
+def npz_bytes(arrays: Mapping[str, Array]) -> bytes:
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:  # np.savez would take a tensor named "file" for its own argument
+        for name, array in arrays.items():
+            archive.writestr(f"{name}.npy", npy_bytes(array))
+    return file.getvalue()
+
+
+def plain_arrays(values: Mapping[str, Data]) -> dict[str, Array]:
+    """In types that NumPy alone can store and print. A sequence gives NAME.0, NAME.1 and so on."""
+    arrays = {}
+    for name, value in values.items():
+        if isinstance(value, list):
+            arrays |= plain_arrays({f"{name}.{index}": item for index, item in enumerate(value)})
+        elif value is not None:
+            arrays[name] = plain(value)
+    return arrays
+
+
+def plain(array: Array) -> Array:
+    if array.dtype == STRING:
+        return array.astype(str)
+    if array.dtype.type.__module__ == "numpy":
+        return array
+    return array.astype(np.float32 if is_float(array.dtype) else np.int8)  # these hold every narrow type exactly

@@ -1,0 +1,116 @@
+"""Turning pictures into the tensor that one input of a model takes."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+
+from nnrun.graph import Array, Dim, Recipe, Shape, TensorType, Type, is_float
+from nnrun.graph.errors import UnsupportedError
+from nnrun.media.pictures import MODES, Placement, fitted, place, with_channels
+
+if TYPE_CHECKING:
+    from nnrun.graph.recipe import Layout
+
+
+def possible_layouts(dims: Shape) -> "list[Layout]":
+    """Those under which a tensor of this shape can hold pictures, going by its count of channels."""
+
+    def holds_channels(size: int | Dim) -> bool:
+        return "channel" in size.name.lower() if isinstance(size, Dim) else size in MODES
+
+    axes: dict[Layout, int] = {"nchw": -3, "nhwc": -1}
+    return [layout for layout, axis in axes.items() if len(dims) in (3, 4) and holds_channels(dims[axis])]
+
+
+class PictureInput:
+    """An input and the recipe for it, checked against each other."""
+
+    def __init__(self, name: str, type: Type, recipe: Recipe) -> None:
+        self.name, self.recipe, self._type = name, recipe, type
+        if not isinstance(type, TensorType) or (type.dims is not None and type.ndim not in (3, 4)):
+            raise self._refusal("which is not a picture's shape. Give it a .npy or a .npz")
+        dims = type.dims or (Dim(),) * 4
+        self.dtype = type.dtype or np.dtype(np.float32)
+        self.layout = recipe.layout or self._only_layout(dims)
+        self.has_batch = len(dims) == 4
+        sizes = [None if isinstance(size, Dim) else size for size in dims]
+        channels, height, width = sizes[-3:] if self.layout == "nchw" else [sizes[-1], *sizes[-3:-1]]
+        self.channels = 3 if channels is None else channels
+        self.batch = sizes[0] if self.has_batch else None
+        self.height, self.width = height, width
+        if self.channels not in MODES or 0 in (height, width):
+            raise self._refusal(f"which as {self.layout} is no picture of 1, 3 or 4 channels. Check --layout")
+        self.mean, self.std = (
+            self._per_channel("mean", recipe.mean or (0,)),
+            self._per_channel("std", recipe.std or (1,)),
+        )
+        self._require_range()
+
+    def __str__(self) -> str:
+        recipe = self.recipe
+        order = "grey" if self.channels == 1 else f"{recipe.channels or 'rgb'}{'a' * (self.channels - 3)}".upper()
+        if self.mean.any() or set(self.std) not in ({1}, {255}):
+            levels = f"mean {_listed(self.mean)}, std {_listed(self.std)}"
+        else:
+            levels = f"0 to {255 / self.std[0]:g}"
+        height, width = self._sides()
+        size = "their own size"
+        if height or width:
+            share = (
+                f" ({recipe.crop_share:g})" if recipe.crop_share not in (None, 1) and recipe.fit != "letterbox" else ""
+            )
+            size = f"{recipe.resize or 'bilinear'} {recipe.fit or 'stretch'}{share} to {height or '?'}x{width or '?'}"
+        return f"Pictures for {self.name!r}: {order}, {levels}, {size}, {self.layout.upper()}."
+
+    def tensor(self, image: Image.Image) -> tuple[Array, Placement]:
+        """A batch of this one picture."""
+        image = with_channels(image, self.channels)
+        placement = place(image.size, self._frame(*image.size), self.recipe)
+        pixels = np.atleast_3d(fitted(image, placement, self.recipe))
+        if self.recipe.channels == "bgr" and self.channels > 1:
+            pixels = pixels[..., [2, 1, 0, 3][: self.channels]]
+        planes = pixels.transpose(2, 0, 1).astype(np.float32, order="C")
+        planes -= self.mean[:, None, None]
+        planes /= self.std[:, None, None]
+        array = planes if self.layout == "nchw" else planes.transpose(1, 2, 0)
+        array = np.ascontiguousarray(array if is_float(self.dtype) else np.rint(array), self.dtype)
+        return array[None] if self.has_batch else array, placement
+
+    def _sides(self) -> tuple[int | None, int | None]:
+        height, width = self.recipe.size or (None, None)
+        return self.height or height, self.width or width
+
+    def _frame(self, own_width: int, own_height: int) -> tuple[int, int]:
+        """A side that neither the model nor the recipe fixes follows the picture's proportions."""
+        height, width = self._sides()
+        scale = height / own_height if height else width / own_width if width else 1
+        return width or max(1, round(own_width * scale)), height or max(1, round(own_height * scale))
+
+    def _only_layout(self, dims: Shape) -> "Layout":
+        layouts = possible_layouts(dims)
+        if len(layouts) != 1:
+            raise self._refusal("which does not show where the channels are. Give --layout nchw or --layout nhwc")
+        return layouts[0]
+
+    def _per_channel(self, name: str, numbers: tuple[float, ...]) -> Array:
+        if len(set(numbers)) > 1 and len(numbers) != self.channels:
+            raise self._refusal(f"with {self.channels} channel(s), but the {name} has {len(numbers)}. Give --{name}")
+        return np.resize(np.array(numbers, np.float32), self.channels)
+
+    def _require_range(self) -> None:
+        if is_float(self.dtype):
+            return
+        if self.dtype.kind not in "iu":
+            raise self._refusal("which cannot hold a picture. Give it a .npy or a .npz")
+        ends, limits = np.rint((np.array([[0], [255]]) - self.mean) / self.std), np.iinfo(self.dtype)
+        if ends.min() < limits.min or ends.max() > limits.max:
+            span = f"{ends.min():g} to {ends.max():g}"
+            raise self._refusal(f"which cannot hold the recipe's {span}. Give another --mean or --std")
+
+    def _refusal(self, why: str) -> UnsupportedError:
+        return UnsupportedError(f"Input {self.name!r} is {self._type}, {why}.")
+
+
+def _listed(numbers: Array) -> str:
+    return ",".join(f"{number:g}" for number in (numbers if len(set(numbers)) > 1 else numbers[:1]))
