@@ -173,7 +173,10 @@ def Softmax(x: Array, *, axis: int = -1) -> Array:
 @in_float32
 def LogSoftmax(x: Array, *, axis: int = -1) -> Array:
     shifted = x - x.max(axis, keepdims=True, initial=-np.inf)
-    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+    # The peak's own 1 is kept out of the sum, where it would swallow the tiny terms of a confident prediction.
+    peaks = shifted == 0
+    rest = np.where(peaks, 0, np.exp(shifted)).sum(axis, keepdims=True)
+    return shifted - np.log1p(rest + (peaks.sum(axis, keepdims=True) - 1).astype(x.dtype))
 
 
 @operator(shape=shape_along_axis)

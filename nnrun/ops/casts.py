@@ -37,10 +37,8 @@ def Cast(x: Array, *, to: np.dtype, saturate: int = 1, round_mode: str = "up") -
     x = _parsed(x, to) if x.dtype == STRING else widened(x)
     if to == STRING:
         return _printed(x)
-    if not is_narrow(to):
+    if not (is_narrow(to) and is_float(to)):
         return x.astype(to, copy=False)
-    if not is_float(to):
-        return x.astype(np.int64).astype(to)  # keeps the low bits
     if to.name == "float8_e8m0fnu":
         return _power_of_two(x.astype(np.float64), saturate, round_mode).view(to)
     x = _rounded_to_odd(x)

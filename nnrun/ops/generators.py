@@ -43,7 +43,7 @@ def range_shape(start: Operand, limit: Operand, delta: Operand, **_: Any) -> tup
     return (max(math.ceil((real(end) - real(first)) / real(step)), 0),)
 
 
-def given_dtype(x: TensorType, *, dtype: np.dtype | None, **_: Any) -> np.dtype | None:
+def given_dtype(x: Operand, *, dtype: np.dtype | None, **_: Any) -> np.dtype | None:
     return x.dtype if dtype is None else dtype
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Array, Cost, Shape, TensorType
-from nnrun.ops.operands import Operand, common_dtype, has_rank, require_stretches
+from nnrun.ops.operands import Operand, common_dtype, equal_shapes, has_rank, require_stretches
 from nnrun.ops.registry import operator
 from nnrun.ops.rules import agree, broadcast, in_float32, require
 
@@ -81,3 +81,34 @@ def det_shape(x: TensorType) -> Shape:
     require(x.ndim >= 2, "the input must hold matrices")
     agree(x.shape[-2], x.shape[-1], "the numbers of rows and columns")
     return x.shape[:-2]
+
+
+@operator(dtype=lambda x, w, groups, bias=None, **_: common_dtype(x, w, bias))
+@in_float32
+def GroupedMatMul(x: Array, w: Array, groups: Array, bias: Array | None = None, *, transB: int = 0) -> Array:
+    """Each row of `x` times each of the matrices that `groups` selects for it, as in a mixture of experts."""
+    y = np.empty(grouped_matmul_shape(x, w, groups, bias, transB=transB), x.dtype)
+    for group in np.unique(groups):
+        require(0 <= group < len(w), f"there is no group {group} among {len(w)}")
+        rows, slots = np.nonzero(groups == group)
+        y[rows, slots] = Gemm(x[rows], w[group], None if bias is None else bias[group], transB=transB)
+    return y
+
+
+@GroupedMatMul.shape
+def grouped_matmul_shape(
+    x: Operand, w: Operand, groups: Operand, bias: Operand | None = None, *, transB: int
+) -> tuple[Any, ...]:
+    require((x.ndim, w.ndim, groups.ndim) == (2, 3, 2), "the input, weights and indices must have ranks 2, 3 and 2")
+    count, depth, columns = _transposed(w.shape, transB)
+    agree(x.shape[1], depth, "the input's columns and the weights' rows")
+    if bias is not None and has_rank(bias):
+        equal_shapes(bias.shape, (count, columns), "the bias's shape and groups by columns")
+    return (agree(x.shape[0], groups.shape[0], "the rows of the input and the indices"), groups.shape[1], columns)
+
+
+@GroupedMatMul.cost
+def grouped_matmul_cost(
+    y: TensorType, x: TensorType, w: TensorType, groups: TensorType, bias: TensorType | None = None, **_: Any
+) -> Cost:
+    return Cost(y.size * x.shape[-1], 0 if bias is None else y.size)
