@@ -3,8 +3,8 @@
 import json
 
 from nnrun.graph import MAIN, Network, Recipe
-from nnrun.graph.errors import ModelError
-from nnrun.importers.onnx import upgrades
+from nnrun.graph.errors import InputError, ModelError
+from nnrun.importers.onnx import training, upgrades
 from nnrun.importers.onnx.graphs import opsets_of, read_main_graph
 from nnrun.importers.onnx.wire import parse_model
 from nnrun.importers.source import Source
@@ -23,9 +23,9 @@ def read_onnx(source: Source) -> Network:
 
 def _recipe(text: str) -> Recipe:
     try:
-        return Recipe(**{name: tuple(x) if isinstance(x, list) else x for name, x in json.loads(text).items()})
-    except (AttributeError, RecursionError, TypeError, ValueError) as error:
-        raise ModelError(f"The metadata entry {RECIPE_KEY} is not a JSON object of recipe fields: {error}.") from error
+        return Recipe.from_json(json.loads(text))
+    except (InputError, RecursionError, ValueError) as error:
+        raise ModelError(f"The metadata entry {RECIPE_KEY} is not a valid recipe. {error}") from error
 
 
 def _labels(text: str) -> tuple[str, ...]:

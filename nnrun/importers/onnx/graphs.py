@@ -151,7 +151,7 @@ class Scope:
         if schema:
             schemas.check_attributes(schema, attributes)
         converter = find_converter(name, version)
-        if not converter and not (schema and domain == STANDARD and op in OPERATORS):
+        if not converter and not (schema and op in OPERATORS):
             if not schemas.has_function(schema):
                 return None
             return self.call(schemas.function_of(schema, node, attributes, inputs), inputs, attributes)
@@ -177,7 +177,8 @@ class Scope:
         captures = [value for value in outer.values() if value and not value.weights]
         if name in ("ai.onnx.Loop", "ai.onnx.Scan", "ai.onnx.SequenceMap"):
             read["captures"] = len(captures)
-        inputs = [*inputs, *captures]
+        omitted = [None] * (2 - len(inputs)) if name == "ai.onnx.Loop" else []
+        inputs = [*inputs, *omitted, *captures]
         while inputs and inputs[-1] is None:
             inputs.pop()
         return inputs, read

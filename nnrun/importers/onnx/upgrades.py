@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import STRING, Value, Weights
+from nnrun.graph import STRING, Graph, TensorType, Value, Weights
 from nnrun.graph.errors import ModelError
 from nnrun.importers.onnx.converters import converter, refuse
 from nnrun.ops import Emitter
@@ -118,6 +118,28 @@ def hamming_window(g: Emitter, size: Value, **rest: Any) -> Value:
 @converter("RoiAlign", before=16)
 def roi_align(g: Emitter, *inputs: Value, **rest: Any) -> Value:
     return g.RoiAlign(*inputs, coordinate_transformation_mode="output_half_pixel", **rest)
+
+
+@converter("Scan", before=9)
+def batched_scan(
+    g: Emitter,
+    lengths: Value | None,
+    *values: Value,
+    body: Graph,
+    num_scan_inputs: int,
+    directions: Ints | None = None,
+    captures: int,
+    outputs: int,
+) -> list[Value]:
+    """Every input and output had a batch axis in front, which makes it a scan of scans."""
+    refuse(sequence_lens=lengths)
+    inner = Emitter()
+    with inner.standing_for(*g.layers):
+        inputs = [inner.input("", TensorType(value.tensor.dtype)) for value in values]
+        layout = {"num_scan_inputs": num_scan_inputs, "scan_input_directions": directions, "captures": captures}
+        results = inner.Scan(*inputs, body=body, outputs=outputs, **layout)
+    one_sample = inner.finish({str(index): value for index, value in enumerate(results)})
+    return g.Scan(*values, body=one_sample, num_scan_inputs=len(values) - captures, captures=captures, outputs=outputs)
 
 
 # Names that changed

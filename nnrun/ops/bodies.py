@@ -1,0 +1,76 @@
+"""What the rules of If, Loop, Scan and the sequences share: types that hold whichever way a run goes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from nnrun.graph import Cost, Dim, Graph, OptionalType, SequenceType, Size, TensorType, Type, Unknown
+from nnrun.graph.errors import ShapeError
+from nnrun.ops.infer import cost_of, infer_graph
+from nnrun.ops.rules import require
+
+
+def either(a: Type, b: Type) -> Type:
+    """A type that describes every value of both types."""
+    if isinstance(a, OptionalType) or isinstance(b, OptionalType):
+        return OptionalType(either(unwrapped(a), unwrapped(b)))
+    if isinstance(a, SequenceType) and isinstance(b, SequenceType):
+        return SequenceType(either(a.element, b.element))
+    if isinstance(a, SequenceType) or isinstance(b, SequenceType):
+        return TensorType()
+    same_rank = a.dims is not None and b.dims is not None and a.ndim == b.ndim
+    same_dtype = b.dtype is not None and a.dtype == b.dtype
+    return TensorType(
+        a.dtype if same_dtype else None, tuple(map(_either_size, a.shape, b.shape)) if same_rank else None
+    )
+
+
+def _either_size(a: Size, b: Size) -> Size:
+    # A nameless Dim may stand for another size in each iteration, or in each item of a sequence.
+    return a if a == b and (not isinstance(a, Dim) or a.name) else Dim()
+
+
+def any_such(type: Type) -> Type:
+    """The type without what holds for only one particular value of it."""
+    return either(type, type)
+
+
+def unwrapped(type: Type) -> Type:
+    return type.element if isinstance(type, OptionalType) else type
+
+
+def result_types(body: Graph, inputs: Sequence[Any]) -> list[Any]:
+    require(len(inputs) == len(body.inputs), f"its body takes {len(body.inputs)} inputs, but gets {len(inputs)}")
+    types = infer_graph(body, inputs)
+    return [types[value] for value in body.outputs.values()]
+
+
+def settle(
+    body: Graph, before: Sequence[Any], carried: Sequence[Any], after: Sequence[Any], first: int
+) -> tuple[list[Type], list[Any]]:
+    """The types of the carried values in any iteration, and those of the body's outputs.
+
+    The body takes (*before, *carried, *after), and gives the next carried values from its output `first` on. Each
+    round can only forget something, so the rounds come to an end.
+    """
+    require(len(body.outputs) >= first + len(carried), "its body must give back every value that it carries")
+    carried = [any_such(type) for type in carried]
+    while True:
+        results = result_types(body, [*before, *carried, *after])
+        widened = [either(old, new) for old, new in zip(carried, results[first:])]
+        if list(map(str, widened)) == list(map(str, carried)):  # as text, all nameless Dims are alike
+            return widened, results
+        carried = widened
+
+
+def body_cost(body: Graph, inputs: Sequence[Any], times: Any = 1) -> Cost:
+    try:
+        types = infer_graph(body, inputs)
+    except (ShapeError, ValueError):
+        raise Unknown from None
+    total = Cost()
+    for node in body.nodes:
+        cost = cost_of(node, [x and types[x] for x in node.inputs], [types[y] for y in node.outputs])
+        if cost is None:
+            raise Unknown
+        total += cost
+    return Cost(total.multiply_adds * times, total.other * times)

@@ -1,0 +1,213 @@
+"""If, Loop and Scan. What a body uses of the graph around it arrives as the last inputs, its captures."""
+
+import itertools
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from nnrun.graph import Array, Cost, Data, Dim, Graph, SequenceType, TensorType, Type, Unknown, is_known, type_of
+from nnrun.graph.errors import ShapeError
+from nnrun.ops.bodies import body_cost, either, result_types, settle
+from nnrun.ops.evaluate import Body
+from nnrun.ops.registry import operator
+from nnrun.ops.rules import agree, normal_axis, require
+from nnrun.ops.windows import Ints
+
+TRUE = np.array(True)
+#: The first two inputs of a Loop's body. It only ever runs while the condition holds.
+COUNTER_AND_CONDITION = (TensorType(np.dtype(np.int64), ()), type_of(TRUE))
+
+
+@operator()
+def If(condition: Array, *captures: Data, then_branch: Body, else_branch: Body) -> tuple[Data, ...]:
+    return tuple((then_branch if condition.item() else else_branch)(*captures))
+
+
+@If.types
+def if_types(condition: TensorType, *captures: Type, then_branch: Graph, else_branch: Graph) -> list[Type]:
+    require(len(then_branch.outputs) == len(else_branch.outputs), "its branches must have equally many outputs")
+    if condition.is_constant:
+        return result_types(then_branch if condition.array().item() else else_branch, captures)
+    # A branch that cannot run on these inputs gives no result, and is no error unless it is taken.
+    try:
+        then_types = result_types(then_branch, captures)
+    except ShapeError:
+        return result_types(else_branch, captures)
+    with suppress(ShapeError):
+        return list(map(either, then_types, result_types(else_branch, captures)))
+    return then_types
+
+
+@If.cost
+def if_cost(y: Type, condition: TensorType, *captures: Type, then_branch: Graph, else_branch: Graph) -> Cost:
+    return body_cost(then_branch if condition.array().all() else else_branch, captures)
+
+
+@operator()
+def Loop(
+    trip_count: Array | None = None,
+    condition: Array | None = None,
+    *values: Data,
+    body: Body,
+    captures: int = 0,
+    graphs: Any = None,
+) -> tuple[Data, ...]:
+    carried, captured = _cut(values, captures)
+    going = condition is None or condition.item()
+    rows = []
+    for iteration in itertools.count() if trip_count is None else range(trip_count.item()):
+        if not going:
+            break
+        proceed, *results = body(np.array(iteration, np.int64), TRUE, *carried, *captured)
+        going, carried, row = proceed.item(), results[: len(carried)], results[len(carried) :]
+        rows += [row] if row or not rows else []
+    if rows:
+        return *carried, *map(np.stack, zip(*rows))
+    scanned = _idle_results(graphs["body"], [*COUNTER_AND_CONDITION, *map(_type_of, values)])[1 + len(carried) :]
+    return *carried, *(_no_rows(element, 0) for element in scanned)
+
+
+@Loop.types
+def loop_types(
+    trip_count: Any = None, condition: Any = None, *values: Type, body: Graph, captures: int, **_: Any
+) -> Any:
+    initial, captured = _cut(values, captures)
+    try:
+        carried, (proceed, *results) = settle(body, COUNTER_AND_CONDITION, initial, captured, first=1)
+    except ShapeError:
+        raise Unknown from None  # the body may never run
+    count = _iterations(trip_count, condition, proceed)
+    return [*carried, *(_stacked(element, count, 0) for element in results[len(carried) :])]
+
+
+@Loop.cost
+def loop_cost(
+    y: Type, trip_count: Any = None, condition: Any = None, *values: Type, body: Graph, captures: int, **_: Any
+) -> Cost:
+    initial, captured = _cut(values, captures)
+    try:
+        carried, (proceed, *_rest) = settle(body, COUNTER_AND_CONDITION, initial, captured, first=1)
+    except ShapeError:
+        raise Unknown from None
+    return body_cost(body, [*COUNTER_AND_CONDITION, *carried, *captured], _iterations(trip_count, condition, proceed))
+
+
+def _iterations(trip_count: TensorType | None, condition: TensorType | None, proceed: TensorType) -> Any:
+    never_stops = all(flag is None or (flag.is_constant and flag.array().all()) for flag in (condition, proceed))
+    return max(trip_count.array().item(), 0) if never_stops and trip_count and trip_count.is_constant else Dim()
+
+
+@operator()
+def Scan(
+    *values: Data,
+    body: Body,
+    num_scan_inputs: int,
+    scan_input_axes: Ints | None = None,
+    scan_input_directions: Ints | None = None,
+    scan_output_axes: Ints | None = None,
+    scan_output_directions: Ints | None = None,
+    captures: int = 0,
+    graphs: Any = None,
+) -> tuple[Data, ...]:
+    own, captured = _cut(values, captures)
+    state, scanned = _cut(own, num_scan_inputs)
+    sequences = [
+        np.moveaxis(x, axis, 0)[:: -1 if backward else 1]
+        for x, axis, backward in _each_with(scanned, scan_input_axes, scan_input_directions)
+    ]
+    require(len(set(map(len, sequences))) == 1, "the scanned inputs must have one length")
+    rows = []
+    for step in range(len(sequences[0])):
+        results = body(*state, *(x[step, ...] for x in sequences), *captured)
+        state = results[: len(state)]
+        rows.append(results[len(state) :])
+    if not rows:
+        types = [
+            *map(_type_of, state),
+            *(TensorType(x.dtype, x.shape[1:]) for x in sequences),
+            *map(_type_of, captured),
+        ]
+        elements = _idle_results(graphs["body"], types)[len(state) :]
+        return *state, *(_no_rows(element, axis) for element, axis in _each_with(elements, scan_output_axes))
+    columns = _each_with(list(zip(*rows)), scan_output_axes, scan_output_directions)
+    return *state, *(np.stack(column[:: -1 if backward else 1], axis) for column, axis, backward in columns)
+
+
+@Scan.types
+def scan_types(*values: Any, body: Graph, scan_output_axes: Ints | None, **layout: Any) -> list[Type]:
+    initial, others, length = _scan_operands(values, **layout)
+    try:
+        state, results = settle(body, (), initial, others, first=0)
+    except ShapeError:
+        if length > 0:  # raises Unknown for a Dim
+            raise
+        raise Unknown from None
+    return [*state, *(_stacked(y, length, axis) for y, axis in _each_with(results[len(state) :], scan_output_axes))]
+
+
+@Scan.cost
+def scan_cost(y: Type, *values: Any, body: Graph, **layout: Any) -> Cost:
+    try:
+        initial, others, length = _scan_operands(values, **layout)
+        return body_cost(body, [*settle(body, (), initial, others, first=0)[0], *others], length)
+    except ShapeError:
+        raise Unknown from None
+
+
+def _scan_operands(
+    values: Sequence[Any], *, num_scan_inputs: int, scan_input_axes: Ints | None, captures: int, **_: Any
+) -> tuple[Sequence[Type], list[Type], Any]:
+    """The types of the initial state and of the body's other inputs, and the number of steps."""
+    own, captured = _cut(values, captures)
+    state, scanned = _cut(own, num_scan_inputs)
+    length: Any = Dim()
+    slices: list[Type] = []
+    for x, axis in _each_with(scanned, scan_input_axes):
+        dims = None if x.dims is None else list(x.dims)
+        if dims is not None:
+            length = agree(dims.pop(normal_axis(axis, len(dims))), length, "the lengths of the scanned inputs")
+        slices.append(TensorType(x.dtype, None if dims is None else tuple(dims)))
+    return state, [*slices, *captured], length
+
+
+def _cut(items: Sequence[Any], last: int) -> tuple[Sequence[Any], Sequence[Any]]:
+    require(0 <= last <= len(items), "it has fewer inputs than its attributes count")
+    return items[: len(items) - last], items[len(items) - last :]
+
+
+def _each_with(items: Sequence[Any], *settings: Ints | None) -> list[tuple[Any, ...]]:
+    """Each item with its entry in each list of settings, or with 0 where there is no list."""
+    require(
+        all(len(each or items) == len(items) for each in settings), "each scanned tensor needs one axis and direction"
+    )
+    return list(zip(items, *(each or [0] * len(items) for each in settings)))
+
+
+def _stacked(element: Type, count: Any, axis: int) -> TensorType:
+    require(isinstance(element, TensorType), "only tensors can be collected over the iterations")
+    assert isinstance(element, TensorType)
+    if element.dims is None:
+        return TensorType(element.dtype)
+    axis = normal_axis(axis, element.ndim + 1)
+    return TensorType(element.dtype, (*element.dims[:axis], count, *element.dims[axis:]))
+
+
+def _type_of(data: Data) -> Type:
+    if isinstance(data, list):
+        return SequenceType(TensorType(data[0].dtype if data else None))
+    return TensorType() if data is None else type_of(data)
+
+
+def _idle_results(body: Graph, inputs: list[Type]) -> list[Any]:
+    """The types that a body which never ran would have given."""
+    try:
+        return result_types(body, inputs)
+    except ShapeError:
+        return [TensorType(value.tensor.dtype) for value in body.outputs.values()]
+
+
+def _no_rows(element: TensorType, axis: int) -> Array:
+    dims = _stacked(element, 0, axis).dims or (0,)
+    return np.empty([size if is_known(size) else 0 for size in dims], element.dtype or np.float32)
