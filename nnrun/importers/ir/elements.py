@@ -1,5 +1,7 @@
 """IR's element types, and how each is laid out in bytes."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from nnrun.graph import STRING, Array, dtype_named
@@ -73,4 +75,4 @@ def _strings(raw: Array, count: int) -> Array:
     bounds, text = raw[4:header].view("<i4").tolist(), raw[header:].tobytes()
     if count and (len(bounds) <= count or bounds != sorted(bounds) or bounds[0] < 0 or bounds[-1] > len(text)):
         raise ValueError("the offsets of its strings lie outside it")
-    return np.array([text[start:end].decode() for start, end in zip(bounds, bounds[1:])], STRING)
+    return np.array([text[start:end].decode() for start, end in pairwise(bounds)], STRING)

@@ -8,8 +8,7 @@ from nnrun.graph import SMALL, Array, Unknown, Value
 from nnrun.graph.errors import UnsupportedError
 from nnrun.ops import Emitter
 
-INT64 = np.dtype(np.int64)
-FLOAT32 = np.dtype(np.float32)
+BOOL, INT32, INT64, FLOAT32 = map(np.dtype, ("bool", "int32", "int64", "float32"))
 #: As the end of a Slice: all the way, forwards or backwards.
 LAST, FIRST = 2**63 - 1, -(2**63)
 
@@ -52,10 +51,7 @@ def dtype_of(x: Value) -> np.dtype:
 
 
 def cast(g: Emitter, x: Value, dtype: Any) -> Value:
-    if x.tensor.dtype is not None and x.tensor.dtype == dtype:
-        return x
-    known = literal(x)
-    return g.Cast(x, to=np.dtype(dtype)) if known is None else g.constant(known.astype(dtype))
+    return x if x.tensor.dtype is not None and x.tensor.dtype == dtype else g.Cast(x, to=np.dtype(dtype))
 
 
 def index(g: Emitter, x: Value) -> Value:
@@ -64,25 +60,44 @@ def index(g: Emitter, x: Value) -> Value:
 
 
 def vector(g: Emitter, x: Value, dtype: Any = INT64) -> Value:
-    return _with_rank(g, cast(g, x, dtype), [-1])
+    x = cast(g, x, dtype)
+    return x if len(x.tensor.dims or ()) == 1 else g.Reshape(x, [-1])
 
 
 def scalar(g: Emitter, x: Value, dtype: Any = None) -> Value:
-    return _with_rank(g, x if dtype is None else cast(g, x, dtype), [])
-
-
-def _with_rank(g: Emitter, x: Value, shape: list[int]) -> Value:
-    if x.tensor.dims is not None and x.tensor.ndim == len(shape):
-        return x
-    known = literal(x)
-    return g.Reshape(x, shape) if known is None else g.constant(known.reshape(shape))
+    x = x if dtype is None else cast(g, x, dtype)
+    return x if x.tensor.dims == () else g.Reshape(x, [])
 
 
 def joined(g: Emitter, *parts: Any) -> Value:
-    """An int64 vector made of Values and lists: a constant if they all are."""
-    values = [vector(g, part) if isinstance(part, Value) else g.constant(part, INT64) for part in parts]
-    known = [array for array in map(literal, values) if array is not None]
-    return g.constant(np.concatenate(known)) if len(known) == len(values) else g.Concat(*values, axis=0)
+    """An int64 vector made of Values and lists."""
+    return g.Concat(*(vector(g, x) if isinstance(x, Value) else x for x in parts), axis=0)
+
+
+def reshaped(g: Emitter, x: Value, *parts: Any) -> Value:
+    """With the shape that these parts make, in which 0 is a size like any other."""
+    return g.Reshape(x, joined(g, *parts), allowzero=1)
+
+
+def merged(g: Emitter, x: Value, axis: int, count: int = 2) -> Value:
+    """With `count` neighbouring axes as one."""
+    size = g.ReduceProd(g.Shape(x, start=axis, end=axis + count))
+    return reshaped(g, x, g.Shape(x, end=axis), size, g.Shape(x, start=axis + count))
+
+
+def filled(g: Emitter, shape: Any, value: Any, dtype: Any) -> Value:
+    return g.ConstantOfShape(shape, value=np.full(1, value, dtype))
+
+
+def is_integer(x: Value) -> bool:
+    return x.tensor.dtype is not None and "int" in x.tensor.dtype.name
+
+
+def extremes(dtype: np.dtype) -> tuple[Any, Any]:
+    """The least and the greatest value."""
+    if dtype.kind == "b":
+        return False, True
+    return (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (-np.inf, np.inf)
 
 
 def size_of(g: Emitter, x: Value, axis: int) -> Value:
@@ -91,7 +106,13 @@ def size_of(g: Emitter, x: Value, axis: int) -> Value:
 
 
 def count_up(g: Emitter, count: Value) -> Value:
+    """0, 1, 2 and so on."""
     return g.Range(0, scalar(g, count, INT64), 1)
+
+
+def positions(g: Emitter, x: Value, axis: int) -> Value:
+    """The indices of one axis."""
+    return count_up(g, size_of(g, x, axis))
 
 
 def length(x: Value) -> int:
@@ -115,3 +136,12 @@ def moved(g: Emitter, x: Value, source: int, destination: int) -> Value:
 
 def flipped(g: Emitter, x: Value, *axes: int) -> Value:
     return g.Slice(x, [-1] * len(axes), [FIRST] * len(axes), list(axes), [-1] * len(axes))
+
+
+def part(g: Emitter, x: Value, start: int, end: int = LAST, axis: int = -1) -> Value:
+    return g.Slice(x, [start], [end], [axis])
+
+
+def column(g: Emitter, x: Value) -> Value:
+    """With one more axis at the end."""
+    return g.Unsqueeze(x, [-1])
