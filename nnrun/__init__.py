@@ -4,35 +4,43 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nnrun.api.model import Model, load
-    from nnrun.api.session import Session
-    from nnrun.graph import Recipe, TensorType
-    from nnrun.graph.errors import Error
-    from nnrun.ops import operator
+    from nnrun.api.convert import convert as convert
+    from nnrun.api.inputs import read_inputs as read_inputs
+    from nnrun.api.model import Model as Model
+    from nnrun.api.model import load as load
+    from nnrun.api.session import Session as Session
+    from nnrun.graph import Recipe as Recipe
+    from nnrun.graph import TensorType as TensorType
+    from nnrun.graph.errors import Error as Error
+    from nnrun.graph.errors import PasswordError as PasswordError
+    from nnrun.media.text import read_labels as read_labels
+    from nnrun.ops import operator as operator
+
+__version__ = "0.1.0"
 
 # Each name is imported on first use, so that `nnrun --help` does not wait for NumPy.
 _HOMES = {
-    "Error": "nnrun.graph.errors",
-    "Model": "nnrun.api.model",
-    "Recipe": "nnrun.graph",
-    "Session": "nnrun.api.session",
-    "TensorType": "nnrun.graph",
-    "load": "nnrun.api.model",
-    "operator": "nnrun.ops",
+    "Error": "graph.errors",
+    "Model": "api.model",
+    "PasswordError": "graph.errors",
+    "Recipe": "graph",
+    "Session": "api.session",
+    "TensorType": "graph",
+    "convert": "api.convert",
+    "load": "api.model",
+    "operator": "ops",
+    "read_inputs": "api.inputs",
+    "read_labels": "media.text",
 }
 
-__all__ = [
-    "Error",
-    "Model",
-    "Recipe",
-    "Session",
-    "TensorType",
-    "load",
-    "operator",
-]
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'nnrun' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    return getattr(importlib.import_module(f"nnrun.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,30 +1,37 @@
 """A loaded model."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
+from typing import Any, BinaryIO
 
-from nnrun.graph import MAIN, Graph, Network, Recipe, Type
-from nnrun.graph.errors import InputError, ModelError
-from nnrun.importers.detect import read
-from nnrun.importers.source import Source, read_file
+from nnrun.api import editing
+from nnrun.api.layers import Layers, NamedWeights
+from nnrun.api.loading import Origin, PathLike, open_model
+from nnrun.api.saving import Encoding, format_for, with_own_recipe
+from nnrun.api.stages import require_stage, with_stage
+from nnrun.graph import MAIN, Graph, Layer, Network, Recipe, Type
+from nnrun.graph.errors import Error, InputError, SecretError
 from nnrun.transforms.resize import resized
-from nnrun.transforms.structure import squash
-
-PathLike = str | os.PathLike[str]
+from nnrun.transforms.structure import cut, squash
 
 
 class Model:
     """A network with its weights, picture recipe and labels. It never changes, so Sessions can share it."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, origin: Origin | None = None) -> None:
         self._network = network
+        self._origin = origin or Origin()
 
-    @cached_property
-    def _graph(self) -> Graph:
-        return squash(self._network)
+    def __repr__(self) -> str:
+        return f"<Model {self.name!r}: {', '.join(self.inputs)} -> {', '.join(self.outputs)}>"
+
+    # What every model shows
+
+    @property
+    def name(self) -> str:
+        return self._network.name
 
     @property
     def inputs(self) -> dict[str, Type]:
@@ -42,6 +49,30 @@ class Model:
     def labels(self) -> tuple[str, ...]:
         return self._network.labels
 
+    @property
+    def properties(self) -> dict[str, str]:
+        """Free-form notes, such as ONNX's metadata."""
+        return dict(self._network.properties)
+
+    @property
+    def is_protected(self) -> bool:
+        """Whether it took a password or key to open."""
+        return self._origin.protected
+
+    @property
+    def is_secret(self) -> bool:
+        """Whether it may only be run."""
+        return self._origin.secret
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether its weights are mapped from their file, which must then stay as it is."""
+        return self._origin.lazy
+
+    @property
+    def is_tuned(self) -> bool:
+        return bool(self._network.tuning)
+
     def resized(
         self, shapes: Mapping[str, Sequence[int]] | Sequence[int] | None = None, *, batch: int | None = None
     ) -> "Model":
@@ -50,7 +81,200 @@ class Model:
             if len(self.inputs) != 1:
                 raise InputError(f"Say which input the shape is for: {', '.join(self.inputs)}.")
             shapes = dict.fromkeys(self.inputs, shapes)
-        return Model(replace(self._network, stages={MAIN: resized(self._graph, shapes or {}, batch)}))
+        with self._discreetly("take inputs of this size"):
+            return self._but(stages={MAIN: resized(self._graph, shapes or {}, batch)})
+
+    # What a secret model refuses
+
+    @property
+    def stages(self) -> dict[str, "Model"]:
+        """In running order. There is always one named "main"."""
+        stages = self._reveal("show its stages").stages
+        return {name: Model(Network({MAIN: graph}, name), self._origin) for name, graph in stages.items()}
+
+    @cached_property
+    def layers(self) -> Layers:
+        """The main stage's, by name or position."""
+        return Layers(self._reveal("show its layers").stages[MAIN])
+
+    @property
+    def weights(self) -> NamedWeights:
+        """The main stage's, and those that no layer uses."""
+        network = self._reveal("show its weights")
+        used = {value.name: value.weights for value in network.stages[MAIN].constants() if value.weights}
+        return NamedWeights(network.spare_weights | used)
+
+    @property
+    def text(self) -> str:
+        """The JSON model text."""
+        from nnrun.exporters.native import model_text
+
+        return model_text(with_own_recipe(self._reveal("show its model text"), "json"))
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of the layers and weights."""
+        from nnrun.exporters.native import digest
+
+        return digest(self._reveal("give its digest"))
+
+    def save(
+        self,
+        target: PathLike | BinaryIO,
+        *,
+        format: str | None = None,
+        password: str | bytes | None = None,
+        secret: bool = False,
+        opset: int | None = None,
+        ir_version: int | None = None,
+    ) -> None:
+        """Write a file, atomically, or to a binary stream. `format` (nnr, json, onnx, ir) overrides the suffix."""
+        network = self._reveal("save or convert it")
+        Encoding(format_for(target, format), password, secret, opset, ir_version).write(network, target)
+
+    def export(
+        self,
+        format: str,
+        *,
+        password: str | bytes | None = None,
+        secret: bool = False,
+        opset: int | None = None,
+        ir_version: int | None = None,
+    ) -> dict[str, bytes]:
+        """The files that `save` would write, in memory: "model.onnx", or "model.bin" and "model.xml", and so on."""
+        network = self._reveal("save or convert it")
+        files = Encoding(format_for(None, format), password, secret, opset, ir_version).files(network, "model")
+        return {name: b"".join(chunks) for name, chunks in files.items()}
+
+    # Edits, each of which gives a new Model. Those of layers and weights apply to the main stage.
+
+    def with_metadata(
+        self,
+        *,
+        name: str | None = None,
+        recipe: Recipe | None = None,
+        labels: Sequence[str] | None = None,
+        properties: Mapping[str, str] | None = None,
+    ) -> "Model":
+        """With what is given in place of its own."""
+        return self._but(
+            name=self.name if name is None else name,
+            recipe=self.recipe if recipe is None else recipe,
+            labels=self.labels if labels is None else tuple(map(str, labels)),
+            properties=self.properties if properties is None else {str(k): str(v) for k, v in properties.items()},
+        )
+
+    def with_text(self, text: str) -> "Model":
+        """The model that an edited copy of `text` describes, with this one's weights."""
+        from nnrun.exporters.native import Description
+        from nnrun.importers.native import read_edited
+
+        return Model(read_edited(text, Description(self._reveal("edit it")).tensors), self._origin)
+
+    def with_weights(self, arrays: Mapping[str, Any]) -> "Model":
+        """With these weights replaced. A new name adds weights, for a layer to use later."""
+        main = self._editable()
+        used = {value.name for value in main.constants()}
+        added = {name: editing.as_weights(name, array) for name, array in arrays.items() if name not in used}
+        if taken := added.keys() & main.by_name().keys():
+            raise InputError(f"{min(taken)!r} names a layer or a computed tensor. `Layer.weights` has its weights.")
+        return self._but(spare_weights=self._network.spare_weights | added)._with_main(
+            editing.with_weights(main, arrays)
+        )
+
+    def without_weights(self, *names: str) -> "Model":
+        """Without these weights, which no layer may use."""
+        spare = dict(self._reveal("edit it").spare_weights)
+        for name in names:
+            if spare.pop(name, None) is None:
+                problem = "are in use. Remove or reconnect their layer" if name in self.weights else "do not exist"
+                raise InputError(f"The weights {name!r} {problem}.")
+        return self._but(spare_weights=spare)
+
+    def with_layer(
+        self, name: str, op: str, /, *inputs: Any, after: str | None = None, outputs: int = 1, **attributes: Any
+    ) -> "Model":
+        """With a new layer. Each input is the name of a tensor, layer or weights, or else the data of a constant.
+
+        With `after`, it is spliced in: that tensor is its first input, and all that read the tensor now read the
+        layer. Otherwise it becomes an output of the model, in place of any output that it reads.
+        """
+        spare, layer = self._network.spare_weights, Layer(name, op)
+        return self._with_main(editing.with_layer(self._editable(), spare, layer, inputs, attributes, after, outputs))
+
+    def without_layer(self, name: str) -> "Model":
+        """With the layer bypassed: what read its output reads its first computed input."""
+        return self._with_main(editing.without_layer(self._editable(), name))
+
+    def reconnected(self, layer: str, inputs: Mapping[int, Any]) -> "Model":
+        """With other sources for the layer's inputs at these positions."""
+        return self._with_main(editing.reconnected(self._editable(), self._network.spare_weights, layer, inputs))
+
+    def with_stage(self, name: str, model: "Model", *, before: str | None = None) -> "Model":
+        """With another model as a stage: last, before the named stage, or in place of its namesake."""
+        stages = with_stage(self._reveal("edit it").stages, name, squash(model._reveal("use it as a stage")), before)
+        origin = Origin(self.is_protected or model.is_protected, lazy=self.is_lazy or model.is_lazy)
+        return Model(replace(self._network, stages=stages), origin)
+
+    def without_stage(self, name: str) -> "Model":
+        require_stage(stages := self._reveal("edit it").stages, name)
+        if name == MAIN:
+            raise InputError("The main stage cannot be removed. `with_stage` replaces it.")
+        return self._but(stages={each: graph for each, graph in stages.items() if each != name})
+
+    def squashed(self) -> "Model":
+        """With all stages merged into the main one."""
+        return self._but(stages={MAIN: squash(self._reveal("edit it"))})
+
+    def cut(self, *, inputs: Sequence[str] = (), outputs: Sequence[str] = ()) -> "Model":
+        """The part between these tensors or layers, as one stage. An end that is not named stays as it is."""
+        return self._but(stages={MAIN: cut(squash(self._reveal("cut it")), list(inputs), list(outputs))})
+
+    def optimized(self) -> "Model":
+        """With constants folded and layers merged, in ways that suit any machine."""
+        from nnrun.transforms.optimize import optimize
+
+        return self._with_each_stage(optimize)
+
+    def with_float16_weights(self) -> "Model":
+        """With large float32 weights stored as float16. It still computes in float32."""
+        return self._with_each_stage(editing.with_float16_weights)
+
+    # For the rest of the api package
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return squash(self._network)
+
+    def _reveal(self, purpose: str) -> Network:
+        """The guard before anything that shows more than inputs and outputs."""
+        if self.is_secret:
+            raise SecretError(f"This model is secret: it runs, but nnrun will not {purpose}.")
+        return self._network
+
+    @contextmanager
+    def _discreetly(self, action: str) -> Iterator[None]:
+        """Keep errors from naming a secret model's layers. Those about the caller's own arguments name none."""
+        try:
+            yield
+        except Error as error:
+            if not self.is_secret or isinstance(error, InputError | SecretError):
+                raise
+            raise type(error)(f"The model cannot {action}. It is secret, so the details are withheld.") from None
+
+    def _editable(self) -> Graph:
+        return self._reveal("edit it").stages[MAIN]
+
+    def _with_main(self, graph: Graph) -> "Model":
+        used = {value.name for value in graph.constants()}
+        spare = {name: weights for name, weights in self._network.spare_weights.items() if name not in used}
+        return self._but(stages=self._network.stages | {MAIN: graph}, spare_weights=spare)
+
+    def _with_each_stage(self, change: Callable[[Graph], Graph]) -> "Model":
+        return self._but(stages={name: change(graph) for name, graph in self._reveal("edit it").stages.items()})
+
+    def _but(self, **changes: Any) -> "Model":
+        return Model(replace(self._network, **changes), self._origin)
 
 
 def load(
@@ -60,14 +284,9 @@ def load(
     password: str | bytes | None = None,
     lazy: bool = True,
 ) -> Model:
-    """Read a model in any format, from a path or from bytes.
+    """Read a model in any format: from a path, hf://OWNER/REPO/FILE, bytes, or a string of model text.
 
-    `weights` stands in for an IR's .bin. With `lazy=False` weights are copied, so their file may change afterwards.
+    `weights` stands in for the file beside the model, such as an IR's .bin. `password` is a str, or a raw key of 32
+    bytes. With `lazy=False` weights are copied, so their file may change afterwards.
     """
-    path = None if isinstance(model, bytes) else Path(model)
-    try:
-        data = model if isinstance(model, bytes) else read_file(Path(model), lazy)
-    except OSError as error:
-        raise ModelError(f"Cannot read the model {path}: {error.strerror}.") from error
-    weights = weights if weights is None or isinstance(weights, bytes) else Path(weights)
-    return Model(read(Source(data, path, weights, password, lazy)))
+    return Model(*open_model(model, weights, password, lazy))

@@ -1,14 +1,23 @@
 """Running a model."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import asdict
 from typing import Any, Self
 
+from nnrun.api.buffers import checked_buffers, fill
 from nnrun.api.feed import checked_feed
 from nnrun.api.model import Model
 from nnrun.engine import Engine, Program, Settings
 from nnrun.graph import Data, PlanSummary, StepTime, Type
+from nnrun.graph.errors import InputError
 from nnrun.ops import State, require_runnable
 from nnrun.transforms.structure import with_outputs
+
+#: Each choice of outputs has a program, with packed weights of its own.
+MAX_PROGRAMS = 4
 
 
 class Session:
@@ -26,26 +35,71 @@ class Session:
         affinity: Sequence[int] | None = None,
         spin: bool = True,
     ) -> None:
-        require_runnable(model._graph)
+        if not isinstance(model, Model):
+            raise InputError("A Session takes a Model: write nnrun.Session(nnrun.load(path)).")
+        with model._discreetly("run on this nnrun"):
+            require_runnable(model._graph)
         self.model = model
-        self._engine = Engine(Settings(threads, device, precision, fusion, reference, tuple(affinity or ()), spin))
+        self._settings = Settings(threads, device, precision, fusion, reference, tuple(affinity or ()), spin)
+        self._engine = Engine(self._settings)
         self._programs: dict[tuple[str, ...] | None, Program] = {}
         self._state = State()
+        #: By process, since a forked child does not inherit the thread.
+        self._queues: dict[int, ThreadPoolExecutor] = {}
+        self._closed = False
 
-    def run(self, inputs: Mapping[str, Any], outputs: Sequence[str] | None = None) -> dict[str, Data]:
-        """The model's outputs by name, or else the named layers and tensors. The arrays are the caller's."""
-        return self._run(inputs, outputs, None)
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The keywords that would make another Session like this one."""
+        return asdict(self._settings)
+
+    def run(
+        self,
+        inputs: Mapping[str, Any],
+        outputs: Sequence[str] | None = None,
+        *,
+        into: Mapping[str, Any] | None = None,
+    ) -> dict[str, Data]:
+        """The model's outputs by name, or else the named layers and tensors. The arrays are the caller's.
+
+        `into` has buffers to write results to, by name: NumPy arrays, or whatever offers DLPack.
+        """
+        return self._run(inputs, self._chosen(outputs), into or {}, None)
+
+    def submit(
+        self,
+        inputs: Mapping[str, Any] | Future[dict[str, Data]],
+        outputs: Sequence[str] | None = None,
+        *,
+        into: Mapping[str, Any] | None = None,
+    ) -> Future[dict[str, Data]]:
+        """`run` in the background. Runs start in the order of submission. Leave the arrays alone until it is done.
+
+        An input may be a Future: of an array, or of another run, which then gives its only output or its namesake.
+        """
+        self._require_open()
+        chosen, buffers = self._chosen(outputs), dict(into or {})
+        waiting = dict(inputs) if isinstance(inputs, Mapping) else inputs
+        queue = self._queues.get(os.getpid()) or self._queues.setdefault(os.getpid(), ThreadPoolExecutor(1, "nnrun"))
+        return queue.submit(lambda: self._run(self._arrived(waiting), chosen, buffers, None))
 
     def time_steps(self, inputs: Mapping[str, Any]) -> list[StepTime]:
         """Run once, and tell when each step began and ended."""
+        self.model._reveal("time its layers")
         times: list[StepTime] = []
-        self._run(inputs, None, times)
+        self._run(inputs, None, {}, times)
         return times
 
     def plan(self, inputs: Mapping[str, Type] | None = None) -> PlanSummary:
         """The steps for inputs of these types, by default the model's own. Nothing is compiled or run."""
-        with self._engine.turn:
-            return self._program(None).summary(list((self.model.inputs | dict(inputs or {})).values()))
+        self.model._reveal("show its plan")
+        with self._turn(None) as program:
+            return program.summary(self._types(inputs))
+
+    def compile(self, inputs: Mapping[str, Type] | None = None) -> None:
+        """Do now what the first run on inputs of these types would have to."""
+        with self._turn(None) as program:
+            program.compile(self._types(inputs))
 
     def reset(self) -> None:
         """Forget what a model with state remembers of earlier runs."""
@@ -53,8 +107,11 @@ class Session:
             self._state = State()
 
     def close(self) -> None:
-        """Free the threads and the memory now."""
+        """Finish the submitted runs, and free the threads and the memory."""
+        if queue := self._queues.pop(os.getpid(), None):
+            queue.shutdown()
         with self._engine.turn:
+            self._closed = True
             self._programs.clear()
             self._engine.close()
 
@@ -65,17 +122,64 @@ class Session:
         self.close()
 
     def _run(
-        self, inputs: Mapping[str, Any], outputs: Sequence[str] | None, times: list[StepTime] | None
+        self,
+        inputs: Mapping[str, Any],
+        outputs: tuple[str, ...] | None,
+        into: Mapping[str, Any],
+        times: list[StepTime] | None,
     ) -> dict[str, Data]:
+        names = list(self.model.outputs if outputs is None else outputs)
         feed = checked_feed(self.model.inputs, inputs)
-        with self._engine.turn:
-            results = self._program(None if outputs is None else tuple(outputs)).run(feed, self._state, times)
+        buffers = checked_buffers(names, into)
+        with self._turn(outputs) as program:
+            results = fill(buffers, program.run(feed, self._state, times))
             self._state.commit()
-        return dict(zip(self.model.outputs if outputs is None else outputs, results))
+        return dict(zip(names, results))
 
-    def _program(self, outputs: tuple[str, ...] | None) -> Program:
-        if outputs not in self._programs:
-            graph = self.model._graph
-            graph = graph if outputs is None else with_outputs(graph, list(outputs))
-            self._programs[outputs] = self._engine.prepare(graph)
-        return self._programs[outputs]
+    @contextmanager
+    def _turn(self, outputs: tuple[str, ...] | None) -> Iterator[Program]:
+        """The program for these outputs, for one caller at a time."""
+        with self._engine.turn, self.model._discreetly("run on these inputs"):
+            self._require_open()
+            if (program := self._programs.pop(outputs, None)) is None:
+                graph = self.model._graph
+                program = self._engine.prepare(graph if outputs is None else with_outputs(graph, list(outputs)))
+            self._programs[outputs] = program  # last, as the most recently used
+            if len(self._programs) > MAX_PROGRAMS:
+                del self._programs[next(iter(self._programs))]
+            yield program
+
+    def _chosen(self, outputs: Sequence[str] | None) -> tuple[str, ...] | None:
+        if outputs is None:
+            return None
+        names = (outputs,) if isinstance(outputs, str) else tuple(dict.fromkeys(outputs))
+        if not self.model.outputs.keys() >= set(names):
+            self.model._reveal(f"give anything but its outputs: {', '.join(self.model.outputs)}")
+        return None if names == tuple(self.model.outputs) else names
+
+    def _types(self, inputs: Mapping[str, Type] | None) -> list[Type]:
+        types = self.model.inputs | dict(inputs or {})
+        if unknown := types.keys() - self.model.inputs.keys():
+            raise InputError(f"The model has no input named {min(unknown)!r}. It takes {', '.join(self.model.inputs)}.")
+        return list(types.values())
+
+    def _arrived(self, inputs: Any) -> Any:
+        """The inputs, once their Futures are done."""
+        if isinstance(inputs, Future):
+            inputs = dict.fromkeys(self.model.inputs, inputs)
+        if not isinstance(inputs, Mapping):
+            return inputs  # for the check of the feed to refuse
+        return {name: _result(name, data) if isinstance(data, Future) else data for name, data in inputs.items()}
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise InputError("This Session is closed. Make a new one.")
+
+
+def _result(name: str, future: Future[Any]) -> Data:
+    result = future.result()
+    if not isinstance(result, Mapping):
+        return result
+    if name not in result and len(result) != 1:
+        raise InputError(f"Input {name!r} waits for a run that gives {', '.join(result)}. Choose one with `outputs=`.")
+    return result[name] if name in result else next(iter(result.values()))

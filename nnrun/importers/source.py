@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
+from nnrun.container.paths import is_beside
+from nnrun.graph.errors import ModelError
+
 Buffer: TypeAlias = bytes | mmap.mmap
 
 
@@ -24,6 +27,13 @@ class Source:
     def name(self) -> str:
         """For messages."""
         return "The model" if self.path is None else str(self.path)
+
+    def beside(self, name: str) -> Path:
+        """A data file that the model names. It must lie under the model's folder, as given or with links resolved."""
+        assert self.path is not None
+        if "\0" in name or not is_beside(self.path.parent / name, self.path) or Path(name).is_absolute():
+            raise ModelError(f"{self.name} refers to {name!r}, which is outside its folder. Move that file beside it.")
+        return self.path.parent / name
 
 
 def read_file(path: Path, lazy: bool = True) -> Buffer:

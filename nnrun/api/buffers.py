@@ -1,0 +1,41 @@
+"""Output buffers that the caller owns."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from nnrun.graph import Array, Data, TensorType
+from nnrun.graph.errors import InputError, did_you_mean
+
+
+def checked_buffers(outputs: list[str], into: Mapping[str, Any]) -> dict[str, Array | None]:
+    """For each output, a writable view of the caller's buffer, or None."""
+    for name in into:
+        if name not in outputs:
+            raise InputError(f"There is a buffer for {name!r}, which is not an output.{did_you_mean(name, outputs)}")
+    return {name: _writable(name, into[name]) if name in into else None for name in outputs}
+
+
+def fill(buffers: dict[str, Array | None], results: list[Data]) -> list[Data]:
+    """The results, each in its buffer if it has one."""
+    for (name, buffer), result in zip(buffers.items(), results):
+        if buffer is not None and result is not buffer:
+            if not isinstance(result, np.ndarray) or (result.dtype, result.shape) != (buffer.dtype, buffer.shape):
+                needed = TensorType(result.dtype, result.shape) if isinstance(result, np.ndarray) else "no tensor"
+                given = TensorType(buffer.dtype, buffer.shape)
+                raise InputError(f"The buffer for {name!r} is {given}, but the result is {needed}.")
+            buffer[...] = result
+    return [result if buffer is None else buffer for buffer, result in zip(buffers.values(), results)]
+
+
+def _writable(name: str, buffer: Any) -> Array:
+    try:
+        array = buffer if isinstance(buffer, np.ndarray) else np.from_dlpack(buffer, copy=False)
+    except (AttributeError, BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"The buffer for {name!r} must be an array in main memory, or offer DLPack: {error}"
+        ) from error
+    if not array.flags.writeable:
+        raise InputError(f"The buffer for {name!r} is read-only.")
+    return array

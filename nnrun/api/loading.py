@@ -1,0 +1,83 @@
+"""Opening a model's file."""
+
+import mmap
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from nnrun.api.hub import download
+from nnrun.container import Header, Password, Protection
+from nnrun.container.header import HEADER_SIZE
+from nnrun.exporters.files import swap_folder
+from nnrun.graph import Network
+from nnrun.graph.errors import InputError, ModelError
+from nnrun.importers.detect import read
+from nnrun.importers.source import Source, read_file
+from nnrun.media.recipes import with_sidecars
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a model was opened. Models that are made from it inherit this."""
+
+    protected: bool = False
+    secret: bool = False
+    lazy: bool = False
+
+
+def open_model(
+    model: PathLike | bytes, weights: PathLike | bytes | None, password: Password, lazy: bool
+) -> tuple[Network, Origin]:
+    if not isinstance(password, str | bytes | None):
+        raise InputError("A password is a str, and a raw key is bytes.")
+    if isinstance(model, str) and re.match(r'\ufeff?\s*\{\s*"', model):
+        model = model.encode(errors="backslashreplace")
+    elif isinstance(model, str) and model.startswith("hf://"):
+        model = download(model)
+    place, weights = _place(model), None if weights is None else _place(weights)
+    if isinstance(place, bytes):
+        return _read(Source(place, None, weights, password, lazy))
+    try:
+        before = place.stat()
+        data = read_file(place, lazy)
+        network, origin = _read(Source(data, place if place.is_file() else None, weights, password, lazy))
+        # A writer takes the model file away before it touches the data, so this shows that the two belong together.
+        if network.format != "nnr" and not os.path.samestat(before, place.stat()):
+            raise ModelError(f"{place} was replaced while it was being read. Try again.")
+    except OSError as error:
+        raise _unreadable(place, error) from error
+    return with_sidecars(network, place), origin
+
+
+def _place(given: PathLike | bytes) -> Path | bytes:
+    if isinstance(given, bytes | bytearray | memoryview):
+        return bytes(given)
+    if not isinstance(given, str | os.PathLike) or "\0" in str(given):
+        raise InputError(f"Give a model or its weights as a path or as bytes, not as {given!r:.40}.")
+    return Path(given)
+
+
+def _read(source: Source) -> tuple[Network, Origin]:
+    network = read(source)
+    if network.format == "nnr":
+        header = Header.parse(source.data[:HEADER_SIZE], source.name)
+        if header.protection is not Protection.NONE:
+            return network, Origin(header.protection is not Protection.BUILT_IN_KEY, header.secret)
+    return network, Origin(lazy=isinstance(source.data, mmap.mmap))
+
+
+def _unreadable(path: Path, error: OSError) -> ModelError:
+    if os.path.isdir(path):  # noqa: PTH112  # unlike Path's, it never raises
+        suffixes = (".nnr", ".onnx", ".xml")
+        names = sorted(file.name for file in path.glob("*") if file.suffix.lower() in suffixes)
+        return ModelError(f"{path} is a folder. Give the model file itself{f', such as {names[0]}' if names else ''}.")
+    if isinstance(error, FileNotFoundError) and os.path.isdir(swap := swap_folder(path)):  # noqa: PTH112
+        return ModelError(
+            f"{path} is being written, or its writing was interrupted. To finish it, move the files in {swap / 'new'} "
+            f"to {path.parent}, or convert again."
+        )
+    return ModelError(f"Cannot read the model {path}: {error.strerror}.")

@@ -1,0 +1,103 @@
+"""nnrun convert"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+import nnrun
+from nnrun.cli.shared import MODEL, Opener, Sizes, note, opening_options, picture_options, read_password, size_options
+from nnrun.cli.shared.options import FILE
+
+
+@click.command()
+@click.argument("source", type=MODEL)
+@click.argument("target", type=click.Path(readable=False, allow_dash=True))
+@click.option(
+    "--to",
+    "format",
+    type=click.Choice(["nnr", "json", "onnx", "ir", "xml"], case_sensitive=False),
+    help="Default: by TARGET's suffix.",
+)
+@click.option("--opset", type=click.IntRange(13), metavar="N", help="Of the ONNX file: 13 or later.")
+@click.option("--ir-version", type=click.Choice([10, 11]), help="Default: 11. OpenVINO 2021.4 needs 10.")
+@click.option("--fp16", is_flag=True, help="Store large weights as float16.")
+@click.option("--optimize", is_flag=True, help="Fold constants and merge layers, portably.")
+@size_options
+@click.option("--input", "inputs", multiple=True, metavar="NAME", help="Start at this tensor or layer. Repeatable.")
+@click.option("--output", "--layer", "outputs", multiple=True, metavar="NAME", help="End at this one. Repeatable.")
+@picture_options
+@click.option("--labels", type=FILE, metavar="FILE", help="Names of the classes, one a line.")
+@click.option("--check", is_flag=True, help="Run source and result on one input, and report the difference.")
+@click.option("--check-input", multiple=True, metavar="INPUT", help="Check on this, not on seeded numbers.")
+@click.option("--tolerance", type=click.FloatRange(0), metavar="SHARE", help="Default: 0.001, or 0.01 with --fp16.")
+@opening_options
+@click.option("--encrypt", is_flag=True, help="Protect TARGET with the password.")
+@click.option("--new-password-file", type=FILE, metavar="FILE", help="Protect TARGET with this password instead.")
+@click.option("--secret", is_flag=True, help="Make TARGET run-only. Keep the source: this cannot be undone.")
+def convert(
+    source: str,
+    target: str,
+    opener: Opener,
+    sizes: Sizes,
+    recipe: "nnrun.Recipe",
+    labels: Path | None,
+    check: bool,
+    check_input: tuple[str, ...],
+    tolerance: float | None,
+    encrypt: bool,
+    new_password_file: Path | None,
+    **options: Any,
+) -> None:
+    """Write SOURCE as .nnr, .json, .onnx or .xml.
+
+    Either may be -, for a pipe. The picture flags and labels are stored with the model.
+
+    \b
+    Example:
+      nnrun convert face.xml face.onnx --check
+    """
+    from nnrun.api.saving import Encoding, format_for
+
+    if target == "-" and sys.stdout.isatty():
+        raise click.UsageError("A model does not belong on a terminal. Pipe it, or use `nnrun dump --json`.")
+    encrypt = encrypt or new_password_file is not None
+    destination = sys.stdout.buffer if target == "-" else target
+    try:
+        format = format_for(destination, options["format"])
+        Encoding(format, "" if encrypt else None, options["secret"], options["opset"], options["ir_version"])
+    except nnrun.Error as error:
+        raise click.UsageError(str(error)) from error
+
+    model = opener.load(source)
+    # Cut first, so that --shape and --check-input can name the new inputs.
+    inputs, outputs = options.pop("inputs"), options.pop("outputs")
+    model = sizes.apply(model.cut(inputs=inputs, outputs=outputs) if inputs or outputs else model)
+    differences = nnrun.convert(
+        model,
+        destination,
+        password=_new_password(opener, new_password_file) if encrypt else None,
+        recipe=recipe,
+        labels=nnrun.read_labels(labels) if labels else None,
+        check=nnrun.read_inputs(model, check_input, recipe=recipe) if check_input else check,
+        **options,
+    )
+    _report(differences, (0.01 if options["fp16"] else 0.001) if tolerance is None else tolerance)
+
+
+def _new_password(opener: Opener, file: Path | None) -> str:
+    password = read_password(file) or opener.password(prompt="New password", confirm=True)
+    if password is None:
+        raise click.UsageError("--encrypt needs a password: give --password-file or set NNRUN_PASSWORD.")
+    return password
+
+
+def _report(differences: dict[str, float], tolerance: float) -> None:
+    for name, share in differences.items():
+        note(f"{name}: differs by {share:.2g} of its largest value" if share else f"{name}: identical")
+    if any(share > tolerance for share in differences.values()):
+        raise nnrun.Error(
+            f"The result was written, but differs from the source by more than the tolerance of {tolerance:g}. "
+            "`nnrun compare` finds the first layer that differs."
+        )
