@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Array, Shape, differ
-from nnrun.ops.operands import Operand, equal_shapes, has_rank, require_choice, require_scalar, scalar
+from nnrun.ops.operands import Operand, equal_shapes, has_rank, require_choice, require_data, require_scalar, scalar
 from nnrun.ops.registry import free, operator
 from nnrun.ops.rules import require
 from nnrun.ops.slicing import zero
@@ -68,7 +68,7 @@ def trilu_shape(x: Operand, k: Operand | None = None, **_: Any) -> tuple[Any, ..
 def ReverseSequence(x: Array, lengths: Array, *, batch_axis: int = 1, time_axis: int = 0) -> Array:
     reverse_sequence_shape(x, lengths, batch_axis=batch_axis, time_axis=time_axis)
     time, ends = np.arange(x.shape[time_axis]), lengths[:, None]
-    require(bool(np.all((ends >= 0) & (ends <= len(time)))), f"the lengths must lie between 0 and {len(time)}")
+    require_data((ends >= 0) & (ends <= len(time)), f"the lengths must lie between 0 and {len(time)}")
     source = np.where(time < ends, ends - 1 - time, time)
     return x.swapaxes(0, batch_axis)[np.arange(len(ends))[:, None], source].swapaxes(0, batch_axis)
 

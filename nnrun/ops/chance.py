@@ -8,7 +8,7 @@ from nnrun.graph import Array
 from nnrun.ops.activations import Softmax
 from nnrun.ops.casts import widened
 from nnrun.ops.generators import FLOAT32, given_dtype
-from nnrun.ops.operands import Operand, scalar
+from nnrun.ops.operands import Operand, require_data, scalar
 from nnrun.ops.registry import operator
 from nnrun.ops.rules import require, same_shape
 
@@ -66,7 +66,7 @@ def Bernoulli(probability: Array, *, dtype: np.dtype | None = None, seed: float 
 def Multinomial(logits: Array, *, dtype: np.dtype = INT32, sample_size: int = 1, seed: float | None = None) -> Array:
     draws = _generator(seed).random_sample(multinomial_shape(logits, sample_size=sample_size))
     totals = Softmax(logits.astype(np.float64)).cumsum(-1)
-    require(logits.shape[1] > 0 and bool(np.isfinite(totals).all()), "each row needs a class that can be drawn")
+    require_data(logits.shape[1] > 0 and np.isfinite(totals), "each row needs a class that can be drawn")
     classes = [np.searchsorted(row / row[-1], drawn, "right") for row, drawn in zip(totals, draws)]
     return np.array(classes, dtype).reshape(draws.shape)
 
@@ -85,6 +85,6 @@ def Dropout(
     if training_mode is None or not scalar(training_mode, "training_mode"):
         return x, np.broadcast_to(True, x.shape)
     share = 0.5 if ratio is None else scalar(ratio, "the ratio")
-    require(0 <= share < 1, f"the ratio must be at least 0 and less than 1, not {share}")
+    require_data(0 <= share < 1, f"the ratio must be at least 0 and less than 1, not {share}")
     kept = _generator(seed).random_sample(x.shape) >= share
     return (widened(x) * kept * (1 / (1 - share))).astype(x.dtype), kept

@@ -36,11 +36,7 @@ def range_shape(start: Operand, limit: Operand, delta: Operand, **_: Any) -> tup
     require(step != 0, "delta cannot be 0")
     if not is_known(first, end, step):
         return ((end - first) // step,)
-    if isinstance(step, int):
-        return (len(range(first, end, step)),)
-    # In the operands' own precision: in float64, the float32 nearest to 0.1 goes into 0.3 slightly more than 3 times.
-    real = np.float64 if start.dtype == np.float64 else np.float32
-    return (max(math.ceil((real(end) - real(first)) / real(step)), 0),)
+    return (len(range(first, end, step)) if isinstance(step, int) else max(math.ceil((end - first) / step), 0),)
 
 
 def given_dtype(x: Operand, *, dtype: np.dtype | None, **_: Any) -> np.dtype | None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Array, Cost, Shape, TensorType
-from nnrun.ops.operands import Operand, common_dtype, equal_shapes, has_rank, require_stretches
+from nnrun.ops.operands import Operand, common_dtype, equal_shapes, has_rank, require_data, require_stretches
 from nnrun.ops.registry import operator
 from nnrun.ops.rules import agree, broadcast, in_float32, require
 
@@ -89,7 +89,7 @@ def GroupedMatMul(x: Array, w: Array, groups: Array, bias: Array | None = None, 
     """Each row of `x` times each of the matrices that `groups` selects for it, as in a mixture of experts."""
     y = np.empty(grouped_matmul_shape(x, w, groups, bias, transB=transB), x.dtype)
     for group in np.unique(groups):
-        require(0 <= group < len(w), f"there is no group {group} among {len(w)}")
+        require_data(0 <= group < len(w), f"there is no group {group} among {len(w)}")
         rows, slots = np.nonzero(groups == group)
         y[rows, slots] = Gemm(x[rows], w[group], None if bias is None else bias[group], transB=transB)
     return y

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nnrun.graph import Array, Dim, Shape, TensorType, differ, dtype_name, format_shape
-from nnrun.graph.errors import ShapeError
+from nnrun.graph.errors import RunError, ShapeError
 from nnrun.ops.rules import agree, normal_axis, require
 
 Operand: TypeAlias = Array | TensorType
@@ -78,3 +78,9 @@ def common_dtype(*operands: TensorType | None, **_: Any) -> np.dtype | None:
 def require_choice(value: Any, choices: Any, what: str) -> None:
     if value not in choices:
         raise ShapeError(f"{what} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def require_data(condition: Any, problem: str) -> None:
+    """A demand on elements, rather than on types. It must hold for every one."""
+    if not np.all(condition):
+        raise RunError(problem)

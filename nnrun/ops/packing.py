@@ -10,7 +10,7 @@ import numpy as np
 
 from nnrun.graph import Array, Shape
 from nnrun.graph.errors import ShapeError
-from nnrun.ops.operands import Operand, require_choice, resized, scalar
+from nnrun.ops.operands import Operand, require_choice, require_data, resized, scalar
 from nnrun.ops.registry import operator
 from nnrun.ops.rules import agree, normal_axis, require
 
@@ -62,7 +62,7 @@ def Pack(
     radix: int | None = None,
 ) -> Array:
     grouping, codes, word = Grouping.of(bits, radix, group_size), np.moveaxis(x, axis, -1), np.dtype(output_type)
-    require(int(x.max(initial=0)) < grouping.radix, f"the codes must be less than {grouping.radix}")
+    require_data(int(x.max(initial=0)) < grouping.radix, f"the codes must be less than {grouping.radix}")
     lead, count, groups = codes.shape[:-1], codes.shape[-1], grouping.groups(codes.shape[-1])
     numbers = _lengthened(codes, groups * grouping.size).reshape(*lead, groups, grouping.size) @ grouping.place_values
     stream = np.unpackbits(numbers.astype("<u8")[..., None].view(UINT8), -1, grouping.width, "little")

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnrun.graph import Array, Cost, Shape, TensorType, is_known
 from nnrun.ops.gathering import element_index, elements_shape, require_indices
-from nnrun.ops.operands import Operand, common_dtype, equal_shapes, has_rank, require_choice, resized
+from nnrun.ops.operands import Operand, common_dtype, equal_shapes, has_rank, require_choice, require_data, resized
 from nnrun.ops.registry import free, operator
 from nnrun.ops.rules import in_float32, normal_axis, require
 
@@ -88,7 +88,7 @@ def TensorScatter(
     positions = first[:, None] + np.arange(update.shape[axis])
     if mode == "circular":
         positions %= room
-    require(bool(np.all((positions >= 0) & (positions < room))), f"the update runs out of the cache's {room} positions")
+    require_data((positions >= 0) & (positions < room), f"the update runs out of the cache's {room} positions")
     y = cache.copy()
     np.moveaxis(y, axis, 1)[np.arange(len(y))[:, None], positions] = np.moveaxis(update, axis, 1)
     return y
