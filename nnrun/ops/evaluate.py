@@ -31,7 +31,9 @@ class State:
 
 def keywords(node: Node, state: State | None = None) -> dict[str, Any]:
     """The keyword arguments of the node's reference and rules."""
-    supplied = {"outputs": len(node.outputs), "state": state}
+    if not OPERATORS[node.op].supplied:
+        return node.attributes
+    supplied = {"outputs": len(node.outputs), "state": state, "graphs": node.bodies}
     return node.attributes | {name: supplied[name] for name in OPERATORS[node.op].supplied}
 
 

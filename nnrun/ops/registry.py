@@ -21,8 +21,8 @@ from nnrun.graph.errors import ModelError
 Rule = Callable[..., Any]
 
 #: Keyword parameters that are not attributes. A function that declares one is given the number of outputs that its
-#: node has, or the Session's State.
-SUPPLIED = ("outputs", "state")
+#: node has, the Session's State, or its bodies as graphs.
+SUPPLIED = ("outputs", "state", "graphs")
 
 
 def per_element(y: TensorType, *_: Any, **__: Any) -> Cost:
