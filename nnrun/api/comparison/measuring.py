@@ -1,0 +1,57 @@
+"""How far apart two tensors are."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nnrun.graph import Array, Data
+
+
+@dataclass(frozen=True)
+class Gap:
+    """The largest difference, beside the largest finite value. It is NaN for a NaN, and infinite for unlike shapes."""
+
+    absolute: float
+    largest: float = 0.0
+
+    @property
+    def relative(self) -> float:
+        return self.absolute / self.largest if self.largest else self.absolute
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    rtol: float
+    atol: float
+
+    def allows(self, gap: Gap) -> bool:
+        return gap.absolute <= self.atol + self.rtol * gap.largest
+
+
+def gap(a: Array, b: Array | None) -> Gap:
+    if b is None or a.shape != b.shape:
+        return Gap(math.inf)
+    if a.dtype.kind in "OSU" or b.dtype.kind in "OSU":
+        return Gap(0.0 if a.tolist() == b.tolist() else math.inf)
+    a, b = a.astype(np.float64), b.astype(np.float64)
+    with np.errstate(invalid="ignore", over="ignore"):
+        differences = np.where(a == b, 0, np.abs(a - b))  # equal infinities, as in a mask, agree
+    largest = max(np.abs(x).max(initial=0, where=np.isfinite(x)) for x in (a, b))
+    return Gap(float(differences.max(initial=0)), float(largest))
+
+
+def aligned(array: Array, shape: tuple[Any, ...], *, channels: bool = True) -> Array | None:
+    """The array in `shape`, if that takes only axes of size one or, with `channels`, a move of the channel axis."""
+    if [size for size in array.shape if size != 1] == [size for size in shape if size != 1]:
+        return array.reshape(shape)
+    moved = [np.moveaxis(array, 1, -1), np.moveaxis(array, -1, 1)] if channels and array.ndim >= 4 else []
+    return next((candidate for candidate in moved if candidate.shape == shape), None)
+
+
+def as_tensor(data: Data) -> Array:
+    """A sequence or an optional is compared by all its elements in a row."""
+    if data is None or isinstance(data, list):
+        return np.concatenate([as_tensor(item).ravel() for item in data]) if data else np.empty(0)
+    return np.asarray(data)

@@ -1,0 +1,111 @@
+"""Getting the tensors of each side."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from nnrun.api.comparison.measuring import aligned, as_tensor
+from nnrun.api.feed import checked_feed
+from nnrun.api.inputs import about, load_input
+from nnrun.api.model import Model, PathLike
+from nnrun.api.session import Session
+from nnrun.graph import MAIN, Array, Graph, Network, TensorType, Value
+from nnrun.graph.errors import InputError
+from nnrun.ops import Emitter
+from nnrun.transforms.layers import fixed_values, layer_of
+from nnrun.transforms.structure import prune, with_input_types
+
+
+@dataclass(frozen=True)
+class Side:
+    #: Typed for the inputs at hand. That of saved tensors has no nodes.
+    graph: Graph
+    #: In running order.
+    tensors: dict[Value, Array]
+
+
+def read_saved(path: PathLike) -> dict[str, Array]:
+    """The arrays of a .npz or .npy, or of a folder as `infer --dump-dir` writes it."""
+    saved: dict[str, Array] = {}
+    for file in sorted(Path(path).glob("*.npy")) if Path(path).is_dir() else [Path(path)]:
+        with about(str(file)):
+            content = load_input(file)
+            if not isinstance(content, Mapping | np.ndarray):
+                raise InputError("Saved tensors are a .npz, a .npy or a folder of .npy files.")
+        saved |= content if isinstance(content, Mapping) else {unquote(file.stem): content}
+    return saved
+
+
+def saved_side(saved: Mapping[str, Any]) -> Side:
+    tensors = {Value(name): as_tensor(data) for name, data in saved.items()}
+    return Side(Graph([], [], {value.name: value for value in tensors}), tensors)
+
+
+def feed_for(model: Model, feed: Mapping[str, Any]) -> dict[str, Any]:
+    """The other side's inputs for this model: by name, else by order, and in the layout that it takes."""
+    spare = iter([data for name, data in feed.items() if name not in model.inputs])
+    fitted = {}
+    for name, type in model.inputs.items():
+        data = feed[name] if name in feed else next(spare, None)
+        if data is None and name not in feed:
+            raise InputError(f"The second model takes {name!r} ({type}), for which the first has no input.")
+        moved = (
+            aligned(data, type.dims or ()) if isinstance(data, np.ndarray) and isinstance(type, TensorType) else None
+        )
+        fitted[name] = data if moved is None or not getattr(type, "is_static", False) else moved
+    return fitted
+
+
+def observed(session: Session, feed: Mapping[str, Any], *, split: bool, wanted: Callable[[Value], bool] = bool) -> Side:
+    """Run a model for its outputs and its `wanted` inner tensors.
+
+    Asking for a tensor stops layers from fusing across it. So what the plan's steps write comes from a run that asks
+    for no more than that, and only with `split` does a second run fetch the tensors within the steps.
+    """
+    model = session.model
+    # A Session of its own, so that the caller's keeps its state and holds no plans for these outputs.
+    with Session(model, **session.settings) as session:
+        types = model.inputs | input_types(model, feed)
+        graph = prune(with_input_types(model._graph, types))
+        fixed, users, outputs = fixed_values(graph), graph.users(), graph.outputs.values()
+        inner = [y for node in graph.nodes for y in node.outputs if users[y] and y not in fixed and wanted(y)]
+        inner = [y for y in inner if isinstance(y.type, TensorType)]
+        plan = session.plan(types)
+        written, deferred = {name for step in plan.steps for name in step.outputs}, set(plan.deferred)
+        whole = [y for y in inner if y.name in written or (y.producer and layer_of(y.producer) in deferred)]
+        names = {y: y.name for y in whole} | {y: name for name, y in graph.outputs.items()}
+        within = {y: y.name for y in inner if split and y not in names}
+        data = {}
+        for batch in filter(None, (names, within)):
+            session.reset()
+            data |= dict(zip(batch, session.run(feed, list(batch.values())).values()))
+    order = [*(y for node in graph.nodes for y in node.outputs), *outputs]
+    return Side(graph, {y: as_tensor(data[y]) for y in order if y in data})
+
+
+def input_types(model: Model, feed: Mapping[str, Any]) -> dict[str, TensorType]:
+    """Raises InputError if the arrays do not suit the model."""
+    checked = dict(zip(model.inputs, checked_feed(model.inputs, feed)))
+    return {name: TensorType(x.dtype, x.shape) for name, x in checked.items() if isinstance(x, np.ndarray)}
+
+
+def run_severed(
+    graph: Graph, feed: Mapping[str, Any], given: dict[Value, Array], wanted: list[Value], settings: Mapping[str, Any]
+) -> list[Array]:
+    """The `wanted` values, from a run in which every layer that reads one of the `given` values gets that array."""
+    g = Emitter()
+    reads = {x: g.input(x.name, x.type) for x in graph.inputs}
+    reads |= {x: Value(x.name, x.type, x.weights) for x in graph.constants()}
+    stand_ins = {x: g.input("", TensorType(array.dtype, array.shape)) for x, array in given.items()}
+    results = dict(reads)
+    for node in graph.nodes:
+        for old, new in zip(node.outputs, g.copy(node, [x and reads[x] for x in node.inputs])):
+            results[old], reads[old] = new, stand_ins.get(old, new)
+    severed = g.finish({f"result {index}": results[y] for index, y in enumerate(wanted)})
+    with Session(Model(Network({MAIN: severed})), **settings) as session:
+        arrays = session.run({**feed, **{stand_ins[x].name: array for x, array in given.items()}})
+    return [as_tensor(data) for data in arrays.values()]

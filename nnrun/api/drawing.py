@@ -1,0 +1,27 @@
+"""A picture of a model."""
+
+from pathlib import Path
+from typing import Any
+
+from nnrun.api.model import Model, PathLike
+from nnrun.api.summary import plan_of
+from nnrun.exporters.dot import layers_as_dot, plan_as_dot, rendered
+from nnrun.exporters.files import write_file
+from nnrun.graph.errors import InputError
+
+SUFFIXES = (".svg", ".png", ".dot", ".gv")
+
+
+def draw(model: Model, path: PathLike | None = None, *, compiled: bool = False, **settings: Any) -> str:
+    """The model's layers in Graphviz's dot language, or if `compiled` the steps of a Session with these `settings`.
+
+    With a `path` the graph is also saved, by its suffix: as .dot, or through the `draw` extra as .svg or .png.
+    """
+    model._reveal("draw its graph")
+    suffix = Path(path or "").suffix.lower()
+    if path is not None and suffix not in SUFFIXES:
+        raise InputError(f"Cannot tell how to draw {path}. End its name with .svg, .png or .dot.")
+    dot = plan_as_dot(model._graph, plan_of(model, settings)) if compiled else layers_as_dot(model._graph)
+    if path is not None:
+        write_file(Path(path), [rendered(dot, suffix[1:]) if suffix in (".svg", ".png") else dot.encode()])
+    return dot

@@ -1,0 +1,135 @@
+"""A graph's layers, or the steps of its plan, in Graphviz's dot language."""
+
+import html
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import count
+
+from nnrun.exporters.wording import printable, settings, shapes
+from nnrun.graph import Graph, PlanSummary, Type
+from nnrun.graph.errors import UnsupportedError
+from nnrun.ops import OPERATORS
+from nnrun.transforms.layers import LayerSummary, layer_of, summarize_layers
+
+#: By the file in `nnrun.ops` that declares the operator. Any other is PLAIN.
+COLOURS = {
+    "#c9ddf7": ("convolution", "einsum", "integer_products", "matrices", "transposed_convolution"),
+    "#b9d0e0": ("attention", "linear_attention", "recurrent"),
+    "#c8e9d5": ("pooling", "reductions", "regions", "resizing", "sampling"),
+    "#e2d7f4": ("normalization",),
+    "#fcdfc0": ("activations",),
+    "#f9f1c5": ("arithmetic", "functions", "logic"),
+    "#c9ecf0": ("casts", "fake_quantize", "quantization"),
+    "#f6d9ea": ("ctc", "detection_output", "priors"),
+}
+FAMILIES = {f"nnrun.ops.{family}": colour for colour, families in COLOURS.items() for family in families}
+PLAIN, UNKNOWN = "#eceef1", "#f7b9b9"
+STYLE = """\
+graph [fontname="Helvetica", fontsize=10, fontcolor="#57606a", nodesep=0.3, ranksep=0.22, pad=0.15]
+node [fontname="Helvetica", fontsize=11, shape=box, style="rounded,filled", color="#8c959f"]
+node [margin="0.12,0.06", height=0.3]
+edge [fontname="Helvetica", fontsize=9, fontcolor="#57606a", color="#6e7781", arrowsize=0.6]"""
+END = 'style="rounded,bold", color="#24292f"'
+
+
+@dataclass(frozen=True)
+class Box:
+    """A layer or a step. Boxes are joined by the names of the tensors that they write and read."""
+
+    title: str
+    lines: list[str]
+    style: str
+    reads: Mapping[str, Type]
+    writes: Mapping[str, Type]
+    bodies: Mapping[str, list["Box"]] = field(default_factory=dict)
+
+
+def layers_as_dot(graph: Graph) -> str:
+    ends = {name: value.name for name, value in graph.outputs.items()}
+    return _digraph(graph, _layer_boxes(summarize_layers(graph)), ends)
+
+
+def plan_as_dot(graph: Graph, plan: PlanSummary) -> str:
+    boxes = [
+        Box(
+            " + ".join(layer.type for layer in step.layers[:4]) + " + ..." * (len(step.layers) > 4) or step.op,
+            [step.name, f"{step.routine}, {step.layout}, {step.device}"],
+            _fill(step.op),
+            step.inputs,
+            step.outputs,
+        )
+        for step in plan.steps
+    ]
+    # Where a rewrite has taken an output's tensor away, the step that covers its layer writes the replacement.
+    written = {name for step in plan.steps for name in step.outputs}
+    by_layer = {layer: name for step in plan.steps for layer in step.layers for name in step.outputs}
+    ends = {
+        name: by_layer.get(layer_of(y.producer), y.name) if y.producer and y.name not in written else y.name
+        for name, y in graph.outputs.items()
+    }
+    return _digraph(graph, boxes, ends)
+
+
+def rendered(dot: str, format: str) -> bytes:
+    """Laid out by Graphviz, as "svg" or "png"."""
+    try:
+        import pygraphviz
+    except ImportError:
+        raise UnsupportedError(
+            f"Drawing a {format.upper()} needs nnrun's `draw` extra: pip install 'pygraphviz>=2'. "
+            "Or write a .dot file, and give that to Graphviz."
+        ) from None
+    return pygraphviz.AGraph(string=dot).draw(format=format, prog="dot")
+
+
+def _layer_boxes(layers: list[LayerSummary]) -> list[Box]:
+    return [
+        Box(
+            layer.type,
+            [layer.name, layer.weights and f"weights {shapes(layer.weights.values())}", *settings(layer.attributes)],
+            _fill(layer.op),
+            layer.inputs,
+            layer.outputs,
+            {name: _layer_boxes(body) for name, body in layer.bodies.items()},
+        )
+        for layer in layers
+        if not layer.folded
+    ]
+
+
+def _fill(op: str) -> str:
+    colour = FAMILIES.get(OPERATORS[op].reference.__module__, PLAIN) if op in OPERATORS else UNKNOWN
+    return f'fillcolor="{colour}"'
+
+
+def _digraph(graph: Graph, boxes: list[Box], ends: dict[str, str]) -> str:
+    """`ends` names the tensor that each of the graph's outputs is."""
+    inputs = [Box(x.name, [str(x.type)], END, {}, {x.name: x.type}) for x in graph.inputs]
+    outputs = [Box(name, [str(y.type)], END, {ends[name]: y.type}, {}) for name, y in graph.outputs.items()]
+    statements = [*STYLE.splitlines(), *_statements([*inputs, *boxes, *outputs], count())]
+    return "digraph model {\n" + "".join(f"  {statement}\n" for statement in statements) + "}\n"
+
+
+def _statements(boxes: list[Box], numbers: Iterator[int], owner: int | None = None) -> Iterator[str]:
+    """Boxes go by number, so that names appear only in labels. A body hangs from its `owner` by dashed lines."""
+    writers: dict[str, int] = {}
+    for box, number in zip(boxes, numbers):
+        lines = "".join(f'<br/><font point-size="9">{_text(line)}</font>' for line in box.lines if line)
+        yield f"n{number} [label=<<b>{_text(box.title) or ' '}</b>{lines}>, {box.style}]"
+        edges = [(writers[name], type) for name, type in box.reads.items() if name in writers]
+        yield from (f"n{writer} -> n{number} [label=< {_text(shapes([type]))}>]" for writer, type in edges)
+        if owner is not None and not edges:
+            yield f"n{owner} -> n{number} [style=dashed]"
+        writers |= dict.fromkeys(box.writes, number)
+        for name, body in box.bodies.items():
+            inner = list(_statements(body, numbers, number))
+            # An edge inside the cluster would pull the owner into it.
+            hangers = [statement for statement in inner if statement.startswith(f"n{number} ->")]
+            yield f'subgraph cluster{next(numbers)} {{ label=<{_text(name)}>; style=rounded; color="#8c959f"'
+            yield from (f"  {statement}" for statement in inner if statement not in hangers)
+            yield from ("}", *hangers)
+
+
+def _text(text: str) -> str:
+    # Graphviz expands \N and its like even in HTML labels.
+    return html.escape(printable(text)).replace("\\", "\\\\")

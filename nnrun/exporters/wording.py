@@ -1,0 +1,72 @@
+"""Numbers, shapes and names as people read them, in tables, drawings and reports."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from nnrun.graph import Step, TensorType, Type, format_shape
+
+LONGEST_ATTRIBUTE = 40
+
+
+def amount(number: float | None, unit: str = "") -> str:
+    """Three figures and a decimal prefix: "4.09 G", or "3.21 MB" with a unit. An unknown number is "?"."""
+    if number is None:
+        return "?"
+    for prefix in ("", "k", "M", "G", "T", "P"):
+        if number < 999.5 or prefix == "P":
+            break
+        number /= 1000
+    return f"{figures(number) if prefix else round(number)} {prefix}{unit}".rstrip()
+
+
+def figures(number: float) -> str:
+    """At least three figures, never with an exponent."""
+    return f"{number:,.{0 if abs(number) >= 99.95 else 1 if abs(number) >= 9.995 else 2 if abs(number) >= 1 else 3}f}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shapes(types: Iterable[Type]) -> str:
+    return ", ".join(map(_shape, types))
+
+
+def _shape(type: Type) -> str:
+    """The element type is left out where it is the usual one."""
+    if isinstance(type, TensorType) and (type.dtype is None or type.dtype == "float32"):
+        return "?" if type.dims is None else format_shape(type.dims)
+    return str(type)
+
+
+def settings(attributes: Mapping[str, Any]) -> list[str]:
+    """As in "strides=2,2"."""
+    texts = {name: _setting(value) for name, value in attributes.items()}
+    return [
+        f"{k}={text if len(text) <= LONGEST_ATTRIBUTE else text[:LONGEST_ATTRIBUTE] + '...'}"
+        for k, text in texts.items()
+    ]
+
+
+def _setting(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(_setting, value)) or "[]"
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def covered(step: Step) -> str:
+    """The layers that a step runs. The one that it is named after goes by its type alone."""
+    return " + ".join(type if name == step.name else f"{type} {name}" for name, type in step.layers) or step.op
+
+
+def running_on(session: Mapping[str, Any]) -> str:
+    """A Session's settings, as in "cpu, f32, 2 threads"."""
+    if session["reference"]:
+        return "NumPy reference"
+    threads = plural(session["threads"], "thread") if session["threads"] else "all cores"
+    return f"{session['device']}, {session['precision']}, {threads}{'' if session['fusion'] else ', no fusion'}"
+
+
+def printable(text: str) -> str:
+    """With control characters spelled out, since a terminal would obey them and XML forbids them."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
