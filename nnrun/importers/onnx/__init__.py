@@ -4,7 +4,7 @@ import json
 
 from nnrun.graph import MAIN, Network, Recipe
 from nnrun.graph.errors import InputError, ModelError
-from nnrun.importers.onnx import training, upgrades
+from nnrun.importers.onnx import microsoft, training, upgrades
 from nnrun.importers.onnx.graphs import opsets_of, read_main_graph
 from nnrun.importers.onnx.wire import parse_model
 from nnrun.importers.source import Source

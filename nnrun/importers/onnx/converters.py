@@ -5,7 +5,8 @@
         return g.Squeeze(x, axes)
 
 As for an operator, the signature is the schema, so an attribute that it does not name is an error. A converter that
-declares `outputs` is given their number. It raises UnsupportedError for an option that it cannot carry out.
+declares `outputs` is given their number. It gives None for an output that it cannot make, and raises UnsupportedError
+for an option that it cannot carry out.
 """
 
 import inspect
@@ -37,7 +38,7 @@ class Converter:
 
     def apply(
         self, g: Emitter, op: str, inputs: Sequence[Value | None], attributes: dict[str, Any], outputs: int
-    ) -> list[Value]:
+    ) -> list[Value | None]:
         parameters = self.signature.parameters
         supplied = {"outputs": outputs} if "outputs" in parameters else {}
         try:
@@ -70,7 +71,13 @@ def find_converter(name: str, version: int) -> Converter | None:
     return next((entry for entry in CONVERTERS.get(name, ()) if version < entry.before), None)
 
 
-def refuse(**options: Any) -> None:
-    """Decline a node that uses any of these inputs or attributes."""
-    if used := [name for name, option in options.items() if option]:
-        raise UnsupportedError(f"with {' and '.join(used)}")
+def refuse(used: Any, option: str) -> None:
+    """Decline a node that uses this option."""
+    if used:
+        raise UnsupportedError(f"with {option}")
+
+
+def rank_of(value: Value) -> int:
+    if value.tensor.dims is None:
+        raise UnsupportedError("on an input whose rank is unknown")
+    return value.tensor.ndim

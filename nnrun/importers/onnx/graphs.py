@@ -19,6 +19,7 @@ from nnrun.importers.source import Source
 from nnrun.ops import OPERATORS, Emitter
 from nnrun.ops.evaluate import BAD_OPERANDS
 
+OLDEST = 7
 #: Of bodies and function calls within each other.
 MAX_DEPTH = 32
 #: Functions that call others twice over can make a small file stand for any number of nodes.
@@ -146,11 +147,14 @@ class Scope:
         name, version = f"{domain}.{op}", self.opsets.get(domain, 1)
         if domain == STANDARD and domain not in self.opsets:
             raise ModelError("the model names no opset for the standard operators")
-        # ONNX Runtime's optimiser writes LayerNormalization into models whose opset does not have it yet.
-        schema = schemas.find_schema(domain, op, version) or schemas.find_schema(domain, op, OPSET)
+        converter, schema = find_converter(name, version), schemas.find_schema(domain, op, version)
+        if domain == STANDARD and version < OLDEST and schemas.changed_between(op, version, OLDEST):
+            raise UnsupportedError(f"in its form of opset {version}; onnx.version_converter can upgrade the model")
+        if not converter:
+            # ONNX Runtime's optimiser writes LayerNormalization into models whose opset does not have it yet.
+            schema = schema or schemas.find_schema(domain, op, OPSET)
         if schema:
             schemas.check_attributes(schema, attributes)
-        converter = find_converter(name, version)
         if not converter and not (schema and op in OPERATORS):
             if not schemas.has_function(schema):
                 return None

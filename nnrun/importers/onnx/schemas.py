@@ -26,6 +26,11 @@ def find_schema(domain: str, op: str, version: int) -> Any:
         return None
 
 
+def changed_between(op: str, old: int, new: int) -> bool:
+    schema = find_schema(STANDARD, op, new)
+    return schema is not None and schema.since_version > old
+
+
 def check_attributes(schema: Any, attributes: dict[str, AttributeProto]) -> None:
     allowed = _attribute_types(schema)
     for name, attribute in attributes.items():

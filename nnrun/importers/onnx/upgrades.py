@@ -95,7 +95,7 @@ def batch_normalization(
     g: Emitter, x: Value, *statistics: Value, spatial: int = 1, outputs: int, **rest: Any
 ) -> Value | list[Value]:
     """Training was told by the number of outputs. Without `spatial`, each position had statistics of its own."""
-    refuse(saved_mean=outputs > 3)
+    refuse(outputs > 3, "saved_mean")
     if spatial:
         return g.BatchNormalization(x, *statistics, training_mode=int(outputs > 1), outputs=outputs, **rest)
     flat = [g.Reshape(value, [-1]) for value in statistics]
@@ -115,6 +115,22 @@ def hamming_window(g: Emitter, size: Value, **rest: Any) -> Value:
     return g.HammingWindow(size, alpha=25 / 46, beta=21 / 46, **rest)
 
 
+@converter("OneHot", before=11)
+def one_hot(g: Emitter, indices: Value, depth: Value, values: Value, *, axis: int = -1) -> Value:
+    """A negative index picked nothing, where it now counts from the end."""
+    indices, beyond = g.Cast(indices, to=np.dtype(np.int64)), np.iinfo(np.int64).max
+    return g.OneHot(g.Where(g.Less(indices, 0), beyond, indices), depth, values, axis=axis)
+
+
+@converter("LabelEncoder", domain="ai.onnx.ml", before=2)
+def label_encoder(g: Emitter, x: Value, *, classes_strings: tuple[str, ...] = (), **defaults: Any) -> Value:
+    """It mapped strings to their places in one list, or back."""
+    places = tuple(range(len(classes_strings)))
+    if x.tensor.dtype == STRING:
+        return g.LabelEncoder(x, keys_strings=classes_strings, values_int64s=places, **defaults)
+    return g.LabelEncoder(x, keys_int64s=places, values_strings=classes_strings, **defaults)
+
+
 @converter("RoiAlign", before=16)
 def roi_align(g: Emitter, *inputs: Value, **rest: Any) -> Value:
     return g.RoiAlign(*inputs, coordinate_transformation_mode="output_half_pixel", **rest)
@@ -132,7 +148,7 @@ def batched_scan(
     outputs: int,
 ) -> list[Value]:
     """Every input and output had a batch axis in front, which makes it a scan of scans."""
-    refuse(sequence_lens=lengths)
+    refuse(lengths, "sequence_lens")
     inner = Emitter()
     with inner.standing_for(*g.layers):
         inputs = [inner.input("", TensorType(value.tensor.dtype)) for value in values]
@@ -156,10 +172,39 @@ def scatter(g: Emitter, x: Value, indices: Value, updates: Value, *, axis: int =
 
 
 @converter("Upsample")
-@converter("Resize", before=11)
 def upsample(
     g: Emitter, x: Value, factors: Value | None = None, *, mode: str = "nearest", scales: tuple[float, ...] = ()
 ) -> Value:
-    factors = factors or g.constant(scales, np.float32)
-    mode = "linear" if mode == "bilinear" else mode
-    return g.Resize(x, None, factors, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+    return _resized(g, x, factors or g.constant(scales, np.float32), mode, "floor")
+
+
+@converter("Resize", before=11)
+def resize(g: Emitter, x: Value, scales: Value, *, mode: str = "nearest") -> Value:
+    """Its nearest neighbour lay below on the axes that grow, and above on those that shrink."""
+    if mode != "nearest" or (scales.tensor.is_constant and (scales.tensor.array() >= 1).all()):
+        return _resized(g, x, scales, mode, "floor")
+    return _resized(g, _resized(g, x, g.Min(scales, 1.0), mode, "ceil"), g.Max(scales, 1.0), mode, "floor")
+
+
+def _resized(g: Emitter, x: Value, scales: Value, mode: str, rounding: str) -> Value:
+    mode = mode.removeprefix("bi")
+    return g.Resize(x, None, scales, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode=rounding)
+
+
+# Experiments that were withdrawn, but that converters of the time wrote
+
+
+@converter("Affine")
+def affine(g: Emitter, x: Value, *, alpha: float = 1.0, beta: float = 0.0) -> Value:
+    return g.Add(g.Mul(x, alpha), beta)
+
+
+@converter("ImageScaler")
+def image_scaler(g: Emitter, x: Value, *, scale: float = 1.0, bias: tuple[float, ...] = (0.0,)) -> Value:
+    return g.Add(g.Mul(x, scale), g.like(x, np.reshape(bias, (-1, 1, 1))))
+
+
+@converter("MeanVarianceNormalization", before=9)
+def per_sample_normalization(g: Emitter, x: Value, *, across_channels: int = 0, normalize_variance: int = 1) -> Value:
+    axes = (1, 2, 3) if across_channels else (2, 3)
+    return g.MeanVarianceNormalization(x, axes=axes) if normalize_variance else g.Sub(x, g.ReduceMean(x, axes))

@@ -1,0 +1,230 @@
+"""Quantised operators. Most are the plain operator between DequantizeLinear and QuantizeLinear."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nnrun.graph import Array, Value, Weights, dtype_named, is_float
+from nnrun.graph.errors import ModelError, UnsupportedError
+from nnrun.importers.onnx.converters import rank_of, refuse
+from nnrun.importers.onnx.microsoft.fused import microsoft, plus
+from nnrun.importers.onnx.tensors import unpack
+from nnrun.importers.onnx.upgrades import over_trailing_axes
+from nnrun.ops import Emitter
+
+FLOAT32 = np.dtype(np.float32)
+
+
+def _quantized_like(g: Emitter, x: Value, y: Value, scale: Value, zero: Value | None) -> Value:
+    return g.QuantizeLinear(y, scale, zero or g.like(x, 0))
+
+
+@microsoft("QuantizeLinear", "DequantizeLinear")
+def as_standard(
+    g: Emitter, op: str, x: Value, scale: Value, zero: Value | None = None, *, axis: int = 1
+) -> list[Value]:
+    return g.emit(op, [x, scale, zero], {"axis": axis})
+
+
+@microsoft("QLinearAdd", "QLinearMul")
+def binary(
+    g: Emitter,
+    op: str,
+    a: Value,
+    a_scale: Value,
+    a_zero: Value | None,
+    b: Value,
+    b_scale: Value,
+    b_zero: Value | None,
+    scale: Value,
+    zero: Value | None = None,
+) -> Value:
+    operands = [g.DequantizeLinear(a, a_scale, a_zero), g.DequantizeLinear(b, b_scale, b_zero)]
+    return _quantized_like(g, a, g.emit(op.removeprefix("QLinear"), operands, {})[0], scale, zero)
+
+
+@microsoft("QLinearSigmoid", "QLinearLeakyRelu", "QLinearSoftmax", "QLinearAveragePool", "QLinearGlobalAveragePool")
+def unary(
+    g: Emitter,
+    op: str,
+    x: Value,
+    x_scale: Value,
+    x_zero: Value | None,
+    scale: Value,
+    zero: Value | None = None,
+    *,
+    channels_last: int = 0,
+    opset: int = 13,
+    **rest: Any,
+) -> Value:
+    y = g.DequantizeLinear(x, x_scale, x_zero)
+    last = rank_of(x) - 1 if channels_last else 0
+    if channels_last:
+        y = g.Transpose(y, perm=(0, last, *range(1, last)))
+    if op == "QLinearSoftmax" and opset < 13:
+        y = over_trailing_axes(g, "Softmax", y, **{"axis": -1} | rest)
+    else:
+        [y] = g.emit(op.removeprefix("QLinear"), [y], rest)
+    if channels_last:
+        y = g.Transpose(y, perm=(0, *range(2, last + 1), 1))
+    return _quantized_like(g, x, y, scale, zero)
+
+
+@microsoft("QLinearConcat")
+def concat(g: Emitter, scale: Value, zero: Value, *triples: Value, axis: int) -> Value:
+    parts = [g.DequantizeLinear(*triples[start : start + 3]) for start in range(0, len(triples), 3)]
+    return g.QuantizeLinear(g.Concat(*parts, axis=axis), scale, zero)
+
+
+@microsoft("QLinearWhere")
+def where(g: Emitter, condition: Value, *operands: Value) -> Value:
+    chosen = g.Where(condition, g.DequantizeLinear(*operands[:3]), g.DequantizeLinear(*operands[3:6]))
+    return g.QuantizeLinear(chosen, *operands[6:])
+
+
+@microsoft("QLinearConv")
+def conv(g: Emitter, x: Value, *operands: Value, channels_last: int = 0, **geometry: Any) -> Value:
+    if not channels_last:
+        return g.QLinearConv(x, *operands, **geometry)
+    last = rank_of(x) - 1
+    y = g.QLinearConv(g.Transpose(x, perm=(0, last, *range(1, last))), *operands, **geometry)
+    return g.Transpose(y, perm=(0, *range(2, last + 1), 1))
+
+
+@microsoft("QGemm")
+def gemm(
+    g: Emitter,
+    a: Value,
+    a_scale: Value,
+    a_zero: Value,
+    b: Value,
+    b_scale: Value,
+    b_zero: Value,
+    bias: Value | None = None,
+    scale: Value | None = None,
+    zero: Value | None = None,
+    *,
+    alpha: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Value:
+    a, b = (g.Transpose(x, perm=(1, 0)) if flipped else x for x, flipped in ((a, transA), (b, transB)))
+    sums = g.Cast(plus(g, g.MatMulInteger(a, b, a_zero, b_zero), bias), to=FLOAT32)
+    y = g.Mul(sums, g.Mul(g.Mul(a_scale, alpha), b_scale))
+    return _quantized_like(g, a, y, scale, zero) if scale else y
+
+
+@microsoft("MatMulIntegerToFloat")
+def matmul_integer_to_float(
+    g: Emitter,
+    a: Value,
+    b: Value,
+    a_scale: Value,
+    b_scale: Value,
+    a_zero: Value | None = None,
+    b_zero: Value | None = None,
+    bias: Value | None = None,
+) -> Value:
+    y = g.Mul(g.Cast(g.MatMulInteger(a, b, a_zero, b_zero), to=FLOAT32), _as_float32(g, g.Mul(a_scale, b_scale)))
+    return plus(g, y if a_scale.tensor.dtype == FLOAT32 else g.CastLike(y, a_scale), bias)
+
+
+def _as_float32(g: Emitter, x: Value) -> Value:
+    return x if x.tensor.dtype == FLOAT32 else g.Cast(x, to=FLOAT32)
+
+
+@microsoft("DynamicQuantizeMatMul")
+def dynamic_quantize_matmul(
+    g: Emitter, x: Value, b: Value, b_scale: Value, b_zero: Value | None = None, bias: Value | None = None
+) -> Value:
+    a, a_scale, a_zero = g.DynamicQuantizeLinear(x, outputs=3)
+    return matmul_integer_to_float(g, a, b, a_scale, b_scale, a_zero, b_zero, bias)
+
+
+@microsoft("MatMulNBits")
+def matmul_n_bits(
+    g: Emitter,
+    a: Value,
+    packed: Value,
+    scales: Value,
+    zeros: Value | None = None,
+    groups: Value | None = None,
+    bias: Value | None = None,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    bits: int = 4,
+    accuracy_level: int = 0,
+    weight_prepacked: int = 0,
+) -> Value:
+    """`accuracy_level` allows a runtime to round `a`, and nnrun does not."""
+    refuse(groups, "g_idx")
+    refuse(weight_prepacked, "weight_prepacked")
+    blocks = math.ceil(K / block_size)
+
+    def by_column(x: Value) -> Value:
+        return g.Transpose(g.Reshape(x, [N, blocks]), perm=(1, 0))
+
+    levels, scales = g.constant(_unpacked(packed, N, K, bits, transposed=True)), by_column(scales)
+    if zeros and is_float(zeros.tensor.dtype):
+        offsets = g.Gather(g.Mul(by_column(zeros), scales), g.Div(g.Range(0, K, 1), block_size))
+        b = g.Sub(g.DequantizeLinear(levels, scales, axis=0, block_size=block_size), offsets)
+    else:
+        points = _unpacked(zeros, N, blocks, bits, transposed=True) if zeros else _middle((blocks, N), bits)
+        b = g.DequantizeLinear(levels, scales, points, axis=0, block_size=block_size)
+    return plus(g, g.MatMul(a, b), bias)
+
+
+@microsoft("GatherBlockQuantized")
+def gather_block_quantized(
+    g: Emitter,
+    table: Value,
+    indices: Value,
+    scales: Value,
+    zeros: Value | None = None,
+    *,
+    bits: int = 4,
+    block_size: int = 128,
+    gather_axis: int = 0,
+    quantize_axis: int = 1,
+) -> Value:
+    is_embedding = rank_of(table) == 2 and table.weights and (gather_axis % 2, quantize_axis % 2) == (0, 1)
+    refuse(not is_embedding, "anything but rows of a constant matrix")
+    refuse(block_size == 0, "one block a row")
+    if table.tensor.dtype == np.uint8:
+        rows, width = table.tensor.shape[0], table.tensor.shape[1] * 8 // bits
+        blocks = math.ceil(width / block_size)
+        table = g.constant(_unpacked(table, rows, width, bits))
+        zeros = g.constant(_unpacked(zeros, rows, blocks, bits) if zeros else _middle((rows, blocks), bits))
+    picked = [x and g.Gather(x, indices) for x in (table, scales, zeros)]
+    return g.DequantizeLinear(*picked, axis=-1, block_size=block_size)
+
+
+def _unpacked(packed: Value, rows: int, width: int, bits: int, transposed: bool = False) -> Weights:
+    """Rows of bytes, each padded at its end, as a matrix of narrow integers that is made when first needed."""
+    weights = packed.weights
+    refuse(bits not in (2, 4, 8), f"{bits} bits")
+    if weights is None:
+        raise UnsupportedError("with weights that are not constant")
+    if (
+        weights.dtype != np.uint8
+        or min(rows, width) < 1
+        or weights.size % rows
+        or weights.size * 8 < rows * width * bits
+    ):
+        raise ModelError(f"{packed.name!r} ({packed.type}) does not hold {rows} rows of {width} {bits}-bit numbers")
+    dtype = dtype_named(f"uint{bits}")
+
+    def read() -> Array:
+        levels = unpack(weights.array(), bits).reshape(rows, -1)[:, :width]
+        return np.ascontiguousarray(levels.T if transposed else levels).view(dtype)
+
+    return Weights(dtype, (width, rows) if transposed else (rows, width), dtype, read)
+
+
+def _middle(shape: tuple[int, int], bits: int) -> Weights:
+    """The zero points that hold where none are given."""
+    dtype = dtype_named(f"uint{bits}")
+    return Weights(dtype, shape, dtype, lambda: np.full(shape, 1 << bits - 1, dtype))
