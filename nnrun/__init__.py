@@ -4,11 +4,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nnrun.api.benchmark import bench as bench
+    from nnrun.api.comparison import compare as compare
     from nnrun.api.convert import convert as convert
+    from nnrun.api.drawing import draw as draw
     from nnrun.api.inputs import read_inputs as read_inputs
     from nnrun.api.model import Model as Model
     from nnrun.api.model import load as load
+    from nnrun.api.profiling import profile as profile
     from nnrun.api.session import Session as Session
+    from nnrun.api.summary import summarize as summarize
     from nnrun.graph import Recipe as Recipe
     from nnrun.graph import TensorType as TensorType
     from nnrun.graph.errors import Error as Error
@@ -26,11 +31,16 @@ _HOMES = {
     "Recipe": "graph",
     "Session": "api.session",
     "TensorType": "graph",
+    "bench": "api.benchmark",
+    "compare": "api.comparison",
     "convert": "api.convert",
+    "draw": "api.drawing",
     "load": "api.model",
     "operator": "ops",
+    "profile": "api.profiling",
     "read_inputs": "api.inputs",
     "read_labels": "media.text",
+    "summarize": "api.summary",
 }
 
 __all__ = list(_HOMES)

@@ -8,6 +8,7 @@ import nnrun
 PACKAGE = """
     Error Model PasswordError Recipe Session TensorType
     convert load operator read_inputs read_labels
+    bench compare draw profile summarize
 """
 MODEL = """
     cut digest export inputs is_lazy is_protected is_secret is_tuned labels layers name optimized outputs properties

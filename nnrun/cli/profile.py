@@ -1,5 +1,6 @@
 """`nnrun profile`: the time of each step."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -63,6 +64,7 @@ def profile(
     with nnrun.Session(loaded, **settings) as session:
         feed = read_inputs(loaded, inputs, recipe=recipe)
         result = nnrun.profile(session, feed, **given(iterations=iterations, warmup=warmup))
+    result = replace(result, model=Path(model).name)  # exporters tend to give every graph the same name
     for path, format in formats.items():
         result.save(path, format)
     if as_json:

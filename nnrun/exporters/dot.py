@@ -1,11 +1,12 @@
 """A graph's layers, or the steps of its plan, in Graphviz's dot language."""
 
 import html
+import textwrap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 
-from nnrun.exporters.wording import printable, settings, shapes
+from nnrun.exporters.wording import details, printable, shapes
 from nnrun.graph import Graph, PlanSummary, Type
 from nnrun.graph.errors import UnsupportedError
 from nnrun.ops import OPERATORS
@@ -24,10 +25,12 @@ COLOURS = {
 }
 FAMILIES = {f"nnrun.ops.{family}": colour for colour, families in COLOURS.items() for family in families}
 PLAIN, UNKNOWN = "#eceef1", "#f7b9b9"
+#: Characters in a line of attributes.
+LINE = 36
 STYLE = """\
 graph [fontname="Helvetica", fontsize=10, fontcolor="#57606a", nodesep=0.3, ranksep=0.22, pad=0.15]
 node [fontname="Helvetica", fontsize=11, shape=box, style="rounded,filled", color="#8c959f"]
-node [margin="0.12,0.06", height=0.3]
+node [margin="0.1,0.03", height=0.3]
 edge [fontname="Helvetica", fontsize=9, fontcolor="#57606a", color="#6e7781", arrowsize=0.6]"""
 END = 'style="rounded,bold", color="#24292f"'
 
@@ -86,7 +89,7 @@ def _layer_boxes(layers: list[LayerSummary]) -> list[Box]:
     return [
         Box(
             layer.type,
-            [layer.name, layer.weights and f"weights {shapes(layer.weights.values())}", *settings(layer.attributes)],
+            [layer.name, *textwrap.wrap("  ".join(details(layer)), LINE, break_long_words=False)],
             _fill(layer.op),
             layer.inputs,
             layer.outputs,
@@ -114,8 +117,7 @@ def _statements(boxes: list[Box], numbers: Iterator[int], owner: int | None = No
     """Boxes go by number, so that names appear only in labels. A body hangs from its `owner` by dashed lines."""
     writers: dict[str, int] = {}
     for box, number in zip(boxes, numbers):
-        lines = "".join(f'<br/><font point-size="9">{_text(line)}</font>' for line in box.lines if line)
-        yield f"n{number} [label=<<b>{_text(box.title) or ' '}</b>{lines}>, {box.style}]"
+        yield f"n{number} [label=<{_label(box)}>, {box.style}]"
         edges = [(writers[name], type) for name, type in box.reads.items() if name in writers]
         yield from (f"n{writer} -> n{number} [label=< {_text(shapes([type]))}>]" for writer, type in edges)
         if owner is not None and not edges:
@@ -128,6 +130,12 @@ def _statements(boxes: list[Box], numbers: Iterator[int], owner: int | None = No
             yield f'subgraph cluster{next(numbers)} {{ label=<{_text(name)}>; style=rounded; color="#8c959f"'
             yield from (f"  {statement}" for statement in inner if statement not in hangers)
             yield from ("}", *hangers)
+
+
+def _label(box: Box) -> str:
+    lines = [f'<font point-size="9">{_text(line)}</font>' for line in box.lines if line]
+    rows = "".join(f"<tr><td>{row}</td></tr>" for row in (f"<b>{_text(box.title or '?')}</b>", *lines))
+    return f'<table border="0" cellspacing="0" cellpadding="1">{rows}</table>'
 
 
 def _text(text: str) -> str:

@@ -1,9 +1,11 @@
 """Numbers, shapes and names as people read them, in tables, drawings and reports."""
 
 from collections.abc import Iterable, Mapping
+from itertools import groupby
 from typing import Any
 
-from nnrun.graph import Step, TensorType, Type, format_shape
+from nnrun.graph import Step, TensorType, Type, dtype_name, format_shape
+from nnrun.transforms.layers import LayerSummary
 
 LONGEST_ATTRIBUTE = 40
 
@@ -37,6 +39,16 @@ def _shape(type: Type) -> str:
     if isinstance(type, TensorType) and (type.dtype is None or type.dtype == "float32"):
         return "?" if type.dims is None else format_shape(type.dims)
     return str(type)
+
+
+def details(layer: LayerSummary) -> list[str]:
+    """As in "weights=16x3x3x3,16" and "strides=2,2". The type that weights are stored in comes first, once."""
+    by_dtype = groupby(layer.weights.values(), lambda type: dtype_name(type.dtype))
+    weights = [
+        f"{dtype}:".removeprefix("float32:") + ",".join(format_shape(w.dims) for w in group)
+        for dtype, group in by_dtype
+    ]
+    return [f"weights={','.join(weights)}"] * bool(weights) + settings(layer.attributes)
 
 
 def settings(attributes: Mapping[str, Any]) -> list[str]:

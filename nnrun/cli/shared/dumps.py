@@ -3,7 +3,7 @@
 from nnrun.api.summary import Summary, Totals
 from nnrun.cli.shared.printing import note
 from nnrun.cli.shared.tables import Row, print_facts, print_table
-from nnrun.exporters.wording import amount, covered, plural, settings, shapes
+from nnrun.exporters.wording import amount, covered, details, plural, shapes
 from nnrun.graph import Type
 from nnrun.graph.errors import Error
 from nnrun.transforms.layers import LayerSummary, walk
@@ -72,9 +72,8 @@ def _layer_row(depth: int, layer: LayerSummary) -> Row:
         _unless_zero(layer.cost and layer.cost.multiply_adds),
         _unless_zero(layer.output_bytes, "B"),
     ]
-    lists = {"weights": list(layer.weights.values()), "also gives": list(layer.outputs.values())[1:]}
-    details = [*(f"{label} {shapes(types)}" for label, types in lists.items() if types), *settings(layer.attributes)]
-    return Row(cells, "  ".join(details), "dim" if layer.folded else "")
+    more = [f"output={shapes([type])}" for type in list(layer.outputs.values())[1:]]
+    return Row(cells, "  ".join([*details(layer), *more]), "dim" if layer.folded else "")
 
 
 def _totals_row(type: str, totals: Totals) -> Row:
