@@ -1,7 +1,6 @@
 """Numbers, shapes and names as people read them, in tables, drawings and reports."""
 
 from collections.abc import Iterable, Mapping
-from itertools import groupby
 from typing import Any
 
 from nnrun.graph import Step, TensorType, Type, dtype_name, format_shape
@@ -42,13 +41,11 @@ def _shape(type: Type) -> str:
 
 
 def details(layer: LayerSummary) -> list[str]:
-    """As in "weights=16x3x3x3,16" and "strides=2,2". The type that weights are stored in comes first, once."""
-    by_dtype = groupby(layer.weights.values(), lambda type: dtype_name(type.dtype))
-    weights = [
-        f"{dtype}:".removeprefix("float32:") + ",".join(format_shape(w.dims) for w in group)
-        for dtype, group in by_dtype
-    ]
-    return [f"weights={','.join(weights)}"] * bool(weights) + settings(layer.attributes)
+    """As in "weights=16x3x3x3,16" and "strides=2,2"."""
+    weights = ",".join(format_shape(type.dims) for type in layer.weights.values())
+    stored = ",".join(dict.fromkeys(dtype_name(type.dtype) for type in layer.weights.values()))
+    extra = {"weights": weights, "stored": "" if stored == "float32" else stored}
+    return settings({name: text for name, text in extra.items() if text} | layer.attributes)
 
 
 def settings(attributes: Mapping[str, Any]) -> list[str]:
