@@ -137,7 +137,7 @@ def Scan(
 
 @Scan.types
 def scan_types(*values: Any, body: Graph, scan_output_axes: Ints | None, **layout: Any) -> list[Type]:
-    initial, others, length = _scan_operands(values, **layout)
+    initial, others, length = scan_operands(values, **layout)
     try:
         state, results = settle(body, (), initial, others, first=0)
     except ShapeError:
@@ -150,13 +150,13 @@ def scan_types(*values: Any, body: Graph, scan_output_axes: Ints | None, **layou
 @Scan.cost
 def scan_cost(y: Type, *values: Any, body: Graph, **layout: Any) -> Cost:
     try:
-        initial, others, length = _scan_operands(values, **layout)
+        initial, others, length = scan_operands(values, **layout)
         return body_cost(body, [*settle(body, (), initial, others, first=0)[0], *others], length)
     except ShapeError:
         raise Unknown from None
 
 
-def _scan_operands(
+def scan_operands(
     values: Sequence[Any], *, num_scan_inputs: int, scan_input_axes: Ints | None, captures: int, **_: Any
 ) -> tuple[Sequence[Type], list[Type], Any]:
     """The types of the initial state and of the body's other inputs, and the number of steps."""

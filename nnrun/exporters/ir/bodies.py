@@ -1,0 +1,50 @@
+"""IR declares the type of everything that enters a body, so bodies learn the types of their operands first."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from nnrun.graph import Graph, Node, TensorType, Type, Value
+from nnrun.graph.errors import ShapeError
+from nnrun.ops import Emitter
+from nnrun.ops.bodies import any_such, settle
+from nnrun.ops.control import COUNTER_AND_CONDITION, scan_operands
+
+
+def with_typed_bodies(graph: Graph, types: Sequence[Type]) -> Graph:
+    """A copy for inputs of these types. An If that they decide gives way to its branch, as the other may not fit."""
+    g = Emitter()
+    g.inputs = [Value(old.name, new, aliases=old.aliases) for old, new in zip(graph.inputs, types, strict=True)]
+    return g.finish(dict(zip(graph.outputs, _copy(g, graph, g.inputs))))
+
+
+def _copy(g: Emitter, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
+    copies = {old: Value(old.name, old.type, old.weights, aliases=old.aliases) for old in graph.constants()}
+    copies.update(zip(graph.inputs, inputs))
+    for node in graph.nodes:
+        operands = [value and copies[value] for value in node.inputs]
+        if node.op == "If" and (condition := copies[node.operands[0]].tensor).is_constant:
+            branch = node.bodies["then_branch" if condition.array().item() else "else_branch"]
+            results = _copy(g, branch, [copies[value] for value in node.operands[1:]])
+        else:
+            results = g.copy(node, operands, **_typed(node, operands))
+        copies.update(zip(node.outputs, results))
+    return [copies[value] for value in graph.outputs.values()]
+
+
+def _typed(node: Node, operands: list[Value | None]) -> dict[str, Graph]:
+    if node.op in ("If", "Loop", "Scan"):
+        with suppress(ShapeError):  # a body that never runs need not fit
+            types = _entering(node, [any_such(x.type) if x else TensorType() for x in operands])
+            return {name: with_typed_bodies(body, types) for name, body in node.bodies.items()}
+    return {}
+
+
+def _entering(node: Node, operands: list[Type]) -> list[Type]:
+    if node.op == "If":
+        return operands[1:]
+    if node.op == "Scan":
+        state, others, _ = scan_operands(operands, **node.attributes)
+        return [*settle(node.bodies["body"], (), state, others, first=0)[0], *others]
+    end = len(operands) - node.attributes["captures"]
+    carried, _ = settle(node.bodies["body"], COUNTER_AND_CONDITION, operands[2:end], operands[end:], first=1)
+    return [*COUNTER_AND_CONDITION, *carried, *operands[end:]]

@@ -1,0 +1,105 @@
+"""Quantised operators, as arithmetic on floats. OpenVINO finds its integer kernels from FakeQuantize and Convert."""
+
+from typing import Any
+
+import numpy as np
+
+from nnrun.exporters.ir.table import Translator, dtype_of, translates
+from nnrun.graph import Node, Value, is_float
+from nnrun.ops import Emitter
+from nnrun.transforms.rewrite import rule
+
+translates("FakeQuantize")(
+    lambda g, *inputs, levels: g.layer("FakeQuantize-1", *inputs, levels=levels, auto_broadcast="numpy")
+)
+
+
+@rule("DequantizeLinear(q := QuantizeLinear(x, const(step), const(zero)), const(scale), const(offset))")
+def pair_as_fake_quantize(g: Emitter, node: Node, q: Value, x: Value, **constants: Value) -> Value | None:
+    """The form in which OpenVINO recognises an int8 model."""
+    if not all(value.tensor.is_constant and value.tensor.size == 1 for value in constants.values()):
+        return None
+    if q.tensor.dtype not in (np.int8, np.uint8) or not x.tensor.dtype == node.outputs[0].tensor.dtype == np.float32:
+        return None
+    step, zero, scale, offset = (constants[name].tensor.array().item() for name in ("step", "zero", "scale", "offset"))
+    ends = _limits(dtype_of(q))
+    limits = [(end - zero) * step for end in ends] + [(end - offset) * scale for end in ends]
+    return g.FakeQuantize(x, *limits, levels=256) if step > 0 else None
+
+
+def _limits(dtype: np.dtype) -> tuple[float, float]:
+    import ml_dtypes
+
+    return float(ml_dtypes.iinfo(dtype).min), float(ml_dtypes.iinfo(dtype).max)
+
+
+def _along(g: Translator, values: Value, x: Value, axis: int, block_size: int = 0) -> Value:
+    """Scales or zero points as float32, laid out to broadcast against `x`."""
+    values = g.cast(values, np.float32)
+    if block_size:
+        return g.Gather(values, g.Div(g.Range(0, g.size(x, axis), 1), block_size), axis=axis)
+    if values.tensor.size == 1:
+        return g.scalar(values)
+    if values.tensor.ndim > 1:
+        return values
+    return g.Reshape(values, [-1 if place == axis % x.tensor.ndim else 1 for place in range(x.tensor.ndim)])
+
+
+def _centred(g: Translator, x: Value, zero: Value | None, axis: int, block_size: int = 0) -> Value:
+    wide = g.cast(x, np.float32)
+    if zero is None or (zero.weights is not None and not zero.weights.array().any()):
+        return wide
+    return g.Sub(wide, _along(g, zero, x, axis, block_size))
+
+
+@translates("QuantizeLinear")
+def quantize(
+    g: Translator, x: Value, scale: Value, zero: Any = None, *, axis: int, block_size: int, saturate: int, **_: Any
+) -> Value:
+    dtype = dtype_of(g.result)
+    y = g.Div(g.cast(x, np.float32), _along(g, scale, x, axis, block_size))
+    y = y if is_float(dtype) else g.Round(y)
+    y = y if zero is None else g.Add(y, _along(g, zero, x, axis, block_size))
+    return g.Cast(y if is_float(dtype) else g.Clip(y, *_limits(dtype)), to=dtype, saturate=saturate)
+
+
+@translates("DequantizeLinear")
+def dequantize(
+    g: Translator, x: Value, scale: Value, zero: Any = None, *, axis: int, block_size: int, **_: Any
+) -> Value:
+    y = g.Mul(_centred(g, x, zero, axis, block_size), _along(g, scale, x, axis, block_size))
+    return g.cast(y, dtype_of(g.result))
+
+
+@translates("DynamicQuantizeLinear")
+def quantize_dynamically(g: Translator, x: Value) -> list[Value]:
+    low, high = g.Min(g.ReduceMin(x, keepdims=0), 0.0), g.Max(g.ReduceMax(x, keepdims=0), 0.0)
+    scale = g.Div(g.Where(g.Equal(high, low), 1.0, g.Sub(high, low)), 255.0)
+    zero = g.cast(g.Round(g.Clip(g.Div(g.Neg(low), scale), 0.0, 255.0)), np.uint8)
+    return [g.QuantizeLinear(x, scale, zero), scale, zero]
+
+
+@translates("MatMulInteger")
+def integer_product(g: Translator, a: Value, b: Value, a_zero: Any = None, b_zero: Any = None) -> Value:
+    return g.cast(g.MatMul(_centred(g, a, a_zero, -2), _centred(g, b, b_zero, -1)), np.int32)
+
+
+@translates("ConvInteger")
+def integer_convolution(
+    g: Translator, x: Value, w: Value, x_zero: Any = None, w_zero: Any = None, **data: Any
+) -> Value:
+    return g.cast(g.Round(g.Conv(_centred(g, x, x_zero, 1), _centred(g, w, w_zero, 0), **data)), np.int32)
+
+
+@translates("QLinearMatMul")
+def quantized_product(g: Translator, *inputs: Value) -> Value:
+    a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = inputs
+    y = g.MatMul(_centred(g, a, a_zero, -2), _centred(g, b, b_zero, -1))
+    return g.QuantizeLinear(g.Mul(y, g.Mul(_along(g, a_scale, a, -2), _along(g, b_scale, b, -1))), scale, zero, axis=-2)
+
+
+@translates("QLinearConv")
+def quantized_convolution(g: Translator, *inputs: Value, **data: Any) -> Value:
+    x, x_scale, x_zero, w, w_scale, w_zero, scale, zero, *bias = inputs
+    y = g.Conv(_centred(g, x, x_zero, 1), _centred(g, w, w_zero, 0), *(g.cast(b, np.float32) for b in bias), **data)
+    return g.QuantizeLinear(g.Mul(y, _along(g, g.Mul(x_scale, w_scale), y, 1)), scale, zero)

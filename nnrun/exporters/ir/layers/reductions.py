@@ -1,0 +1,63 @@
+"""Reductions, running sums and sorting."""
+
+from typing import Any
+
+import numpy as np
+
+from nnrun.exporters.ir.table import Translator, dtype_of, translates
+from nnrun.graph import Dim, TensorType, Value
+
+LAYERS = {"ReduceL1": "ReduceL1-4", "ReduceL2": "ReduceL2-4"}
+LAYERS |= {op: f"{op}-1" for op in ("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum")}
+LOGICAL = {"ReduceMax": "ReduceLogicalOr-1", "ReduceMin": "ReduceLogicalAnd-1"}
+
+translates("ReduceSumSquare")(lambda g, x, *axes, **options: g.ReduceSum(g.Mul(x, x), *axes, **options))
+translates("ReduceLogSum")(lambda g, x, *axes, **options: g.Log(g.ReduceSum(x, *axes, **options)))
+
+
+@translates(*LAYERS)
+def reduction(g: Translator, x: Value, axes: Any = None, *, keepdims: int, noop_with_empty_axes: int) -> Value:
+    op = g.node.op
+    if axes is None or axes.tensor.dims == (0,):
+        if noop_with_empty_axes:
+            return g.Abs(x) if op in ("ReduceL1", "ReduceL2") else x
+        axes = g.Range(0, g.Size(g.Shape(x)), 1) if x.tensor.dims is None else list(range(x.tensor.ndim))
+    kind = LOGICAL[op] if x.tensor.dtype == bool and op in LOGICAL else LAYERS[op]
+    return g.layer(kind, x, axes, keep_dims=bool(keepdims))
+
+
+@translates("ReduceLogSumExp")
+def log_sum_exp(g: Translator, x: Value, *axes: Value, keepdims: int, **options: Any) -> Value:
+    largest = float(np.finfo(np.float16 if dtype_of(x) == np.float16 else np.float32).max)
+    peak = g.Clip(g.ReduceMax(x, *axes, **options), -largest, largest)  # finite, so that inf - inf cannot arise
+    y = g.Add(g.ReduceLogSum(g.Exp(g.Sub(x, peak)), *axes, **options), peak)
+    return y if keepdims else g.ReduceMax(y, *axes, keepdims=0, **options)
+
+
+@translates("CumSum")
+def cumulative_sum(g: Translator, x: Value, axis: Value, *, exclusive: int, reverse: int) -> Value:
+    return g.layer("CumSum-3", x, g.scalar(axis), exclusive=bool(exclusive), reverse=bool(reverse))
+
+
+@translates("TopK")
+def top_k(g: Translator, x: Value, k: Value, *, axis: int, largest: int, **_: Any) -> list[Value]:
+    data = {"axis": axis, "mode": "max" if largest else "min", "sort": "value", "index_element_type": "i64"}
+    gives = [g.result.type, TensorType(np.dtype(np.int64), g.result.tensor.dims)]
+    if g.version > 10:  # only this revision promises an order for ties
+        return g.layer("TopK-11", x, g.scalar(k), gives=gives, stable=True, **data)
+    return g.layer("TopK-3", x, g.scalar(k), gives=gives, **data)
+
+
+@translates("ArgMax", "ArgMin")
+def place_of_extreme(g: Translator, x: Value, *, axis: int, keepdims: int, select_last_index: int) -> Value:
+    searched = g.Slice(x, [-1], [-(2**63)], [axis], [-1]) if select_last_index else x
+    _, place = g.TopK(searched, [1], axis=axis, largest=int(g.node.op == "ArgMax"), outputs=2)
+    place = g.Sub(g.Sub(g.size(x, axis), 1), place) if select_last_index else place
+    return place if keepdims else g.Squeeze(place, [axis])
+
+
+@translates("Unique")
+def unique(g: Translator, x: Value, *, axis: int | None, sorted: int) -> list[Value]:
+    gives = [g.result.type, *[TensorType(np.dtype(np.int64), (Dim(),))] * 3]
+    types: dict[str, Any] = {"index_element_type": "i64", "count_element_type": "i64"}
+    return g.layer("Unique-10", x, axis, gives=gives, sorted=bool(sorted), **types)

@@ -1,0 +1,134 @@
+"""Reshaping, slicing, padding, and tensors made from sizes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nnrun.exporters.ir.elements import element_type
+from nnrun.exporters.ir.table import Translator, dtype_of, renames, require, translates
+from nnrun.graph import Array, Dim, TensorType, Value, is_known, type_of_sizes
+
+BLOCK_ORDERS = {"DCR": "blocks_first", "CRD": "depth_first"}
+
+renames({"Squeeze": "Squeeze-1", "Unsqueeze": "Unsqueeze-1", "Tile": "Tile-1"})
+renames({"Expand": "Broadcast-3"}, mode="bidirectional")
+
+translates("Reshape")(lambda g, x, shape, *, allowzero: g.layer("Reshape-1", x, shape, special_zero=not allowzero))
+translates("Transpose")(lambda g, x, *, perm: g.layer("Transpose-1", x, list(perm or ())))
+translates("Concat")(lambda g, *inputs, axis: g.layer("Concat-1", *inputs, axis=axis))
+translates("Size")(lambda g, x: g.ReduceProd(g.Shape(x), [0], keepdims=0) if x.tensor.dims != () else g.constant(1))
+
+
+@translates("Shape")
+def shape(g: Translator, x: Value, *, start: int, end: int | None) -> Value:
+    dims = x.tensor.dims
+    whole = TensorType(np.dtype(np.int64), (Dim(),)) if dims is None else type_of_sizes(dims)
+    sizes = g.layer("ShapeOf-3", x, output_type="i64", gives=[whole])
+    if start == 0 and end is None:
+        return sizes
+    if dims is None:
+        return g.Slice(sizes, [start], [2**63 - 1 if end is None else end])
+    return g.Gather(sizes, list(range(len(dims))[start:end]))
+
+
+@translates("Flatten")
+def flatten(g: Translator, x: Value, *, axis: int) -> Value:
+    if axis in (0, 1):
+        return g.layer("Reshape-1", x, [0 if axis else 1, -1], special_zero=True)
+    sizes = g.Concat(g.ReduceProd(g.Shape(x, end=axis)), g.ReduceProd(g.Shape(x, start=axis)), axis=0)
+    return g.layer("Reshape-1", x, sizes, special_zero=False)
+
+
+@translates("DepthToSpace", "SpaceToDepth")
+def move_blocks(g: Translator, x: Value, *, blocksize: int, mode: str) -> Value:
+    return g.layer(f"{g.node.op}-1", x, block_size=blocksize, mode=BLOCK_ORDERS[mode])
+
+
+@translates("Split")
+def split(g: Translator, x: Value, lengths: Any = None, *, axis: int, **_: Any) -> Any:
+    count = len(g.node.outputs)
+    if lengths is None:
+        size = Dim() if x.tensor.dims is None else x.tensor.shape[axis]
+        if is_known(size) and size % count == 0:
+            return g.layer("Split-1", x, axis, num_splits=count)
+        each = g.Div(g.Add(g.size(x, axis), count - 1), count)  # the last part may be shorter
+        lengths = g.Concat(g.Expand(each, [count - 1]), [-1], axis=0)
+    return g.layer("VariadicSplit-1", x, axis, lengths)
+
+
+@translates("Slice")
+def slice_(g: Translator, x: Value, starts: Value, ends: Value, axes: Any = None, steps: Any = None) -> Value:
+    starts, ends = g.cast(starts, np.int64), g.cast(ends, np.int64)
+    steps = g.constant([1] * starts.tensor.size, np.int64) if steps is None else g.cast(steps, np.int64)
+    if g.version > 10:
+        return g.layer("Slice-8", x, starts, ends, steps, axes)
+    listed = range(starts.tensor.size) if axes is None else axes.tensor.array().tolist()
+    listed = [axis + x.tensor.ndim if axis < 0 else axis for axis in listed]
+    rank = max(listed) + 1
+    bounds = [_on_every_axis(g, part, listed, rank, fill) for part, fill in ((starts, 0), (ends, 0), (steps, 1))]
+    whole, none = tuple(int(axis not in listed) for axis in range(rank)), (0,) * rank
+    masks: dict[str, Any] = dict.fromkeys(("new_axis_mask", "shrink_axis_mask", "ellipsis_mask"), none)
+    return g.layer("StridedSlice-1", x, *bounds, begin_mask=whole, end_mask=whole, **masks)
+
+
+def _on_every_axis(g: Translator, values: Value, axes: Sequence[int], rank: int, fill: int) -> Value:
+    if list(axes) == list(range(rank)):
+        return values
+    places = [axes.index(axis) if axis in axes else len(axes) for axis in range(rank)]
+    return g.Gather(g.Concat(values, [fill], axis=0), places)
+
+
+@translates("Pad")
+def pad(g: Translator, x: Value, pads: Value, fill: Any = None, axes: Any = None, *, mode: str) -> Value:
+    before, after = g.Split(pads, num_outputs=2, outputs=2)
+    if axes is not None:
+        listed = [axis % x.tensor.ndim for axis in axes.tensor.array().tolist()]
+        before, after = (_on_every_axis(g, part, listed, x.tensor.ndim, 0) for part in (before, after))
+    grows = pads.tensor.is_constant and (pads.tensor.array() >= 0).all()
+    if mode == "wrap":
+        require(grows, "IR cannot wrap by negative or variable amounts")
+        return _wrapped(g, x, before.tensor.array(), after.tensor.array())
+    value = None if mode != "constant" else g.like(x, 0) if fill is None else g.scalar(fill)
+    return g.layer("Pad-1" if grows else "Pad-12", x, before, after, value, pad_mode=mode)
+
+
+def _wrapped(g: Translator, x: Value, before: Array, after: Array) -> Value:
+    for axis in np.flatnonzero(before + after).tolist():
+        size = g.size(x, axis)
+        x = g.Gather(x, g.Mod(g.Range(-int(before[axis]), g.Add(size, int(after[axis])), 1), size), axis=axis)
+    return x
+
+
+@translates("CenterCropPad")
+def center_crop_pad(g: Translator, x: Value, sizes: Value, *, axes: Any) -> Value:
+    axes = [axis % x.tensor.ndim for axis in axes or range(x.tensor.ndim)]
+    growth = g.Sub(g.cast(sizes, np.int64), g.Gather(g.Shape(x), axes))
+    before = g.Div(growth, 2)
+    return g.Pad(x, g.Concat(before, g.Sub(growth, before), axis=0), None, axes)
+
+
+@translates("ConstantOfShape")
+def constant_of_shape(g: Translator, sizes: Value, *, value: Array | None) -> Value:
+    return g.layer("Broadcast-3", np.float32(0) if value is None else value.reshape(()), sizes, mode="numpy")
+
+
+@translates("Range")
+def range_(g: Translator, *bounds: Value) -> Value:
+    return g.layer("Range-4", *map(g.scalar, bounds), output_type=element_type(dtype_of(bounds[0])))
+
+
+def _diagonals(g: Translator, x: Value) -> Value:
+    """For each cell of the last two axes, how far above the main diagonal it lies."""
+    return g.Sub(g.Range(0, g.size(x, -1), 1), g.Unsqueeze(g.Range(0, g.size(x, -2), 1), [1]))
+
+
+@translates("EyeLike")
+def eye_like(g: Translator, x: Value, *, k: int, **_: Any) -> Value:
+    return g.cast(g.Equal(_diagonals(g, x), k), dtype_of(g.result))
+
+
+@translates("Trilu")
+def trilu(g: Translator, x: Value, k: Any = None, *, upper: int) -> Value:
+    kept = (g.GreaterOrEqual if upper else g.LessOrEqual)(_diagonals(g, x), 0 if k is None else g.scalar(k))
+    return g.Where(kept, x, g.like(x, 0))

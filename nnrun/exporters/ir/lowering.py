@@ -1,0 +1,90 @@
+"""From a graph of operators to a graph of IR layers."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from nnrun.exporters.ir.bodies import with_typed_bodies
+from nnrun.exporters.ir.elements import element_type
+from nnrun.exporters.ir.layers.quantization import pair_as_fake_quantize
+from nnrun.exporters.ir.table import PREFIX, TRANSLATIONS, translate
+from nnrun.graph import Graph, Node, TensorType, Value
+from nnrun.graph.errors import MissingWeightsError, UnsupportedError
+from nnrun.ops import OPERATORS, Emitter
+from nnrun.transforms.rewrite import rewrite, rule
+
+#: These stay operators until they are written, since a placeholder that nothing reads would be pruned.
+STATE = {"ReadState", "WriteState"}
+
+
+def lower(graph: Graph, version: int) -> Graph:
+    """Raises UnsupportedError, with a list of everything that this version cannot express."""
+
+    @rule("_(...)")
+    def to_layers(g: Emitter, node: Node) -> list[Value] | None:
+        return translate(g, node, version) if node.op in TRANSLATIONS else None
+
+    graph = with_typed_bodies(graph, [value.type for value in graph.inputs])
+    graph = rewrite(rewrite(graph, [pair_as_fake_quantize]), [reshaped_weights, constant_arithmetic, to_layers])
+    problems: dict[str, str] = {}
+    for problem, example in (
+        *_operator_problems(graph),
+        *_type_problems(graph, version),
+        *_port_problems(graph, version),
+    ):
+        problems.setdefault(problem, example)
+    if problems:
+        listed = "".join(f"\n  {problem}, as in {example}" for problem, example in problems.items())
+        raise UnsupportedError(
+            f"IR version {version} cannot express all of this model:{listed}\n"
+            "Cut those parts off, or convert to .nnr, which holds any model."
+        )
+    return graph
+
+
+@rule("(Reshape | Squeeze | Unsqueeze | Flatten)(const(w), ...)")
+def reshaped_weights(g: Emitter, node: Node, w: Value) -> Value | None:
+    """The same bytes under another shape, still unread and as narrow as they are stored."""
+    result = node.outputs[0].tensor
+    if w.weights is None or not result.is_static or not all(value.weights for value in node.operands):
+        return None
+    return g.constant(replace(w.weights, shape=result.shape), name=w.name)
+
+
+@rule("_(...)")
+def constant_arithmetic(g: Emitter, node: Node) -> list[Value] | None:
+    """Not what follows from input sizes, so that OpenVINO can still reshape the model."""
+    known = all(x.weights for x in node.operands) and all(y.tensor.is_constant for y in node.outputs)
+    return [g.constant(y.tensor.array()) for y in node.outputs] if known and node.op in OPERATORS else None
+
+
+def _operator_problems(graph: Graph) -> Iterator[tuple[str, str]]:
+    uses = Counter((node.op, node.attributes["variable"]) for node in graph.walk() if node.op in STATE)
+    for node in graph.walk():
+        if isinstance(node.obstacle, MissingWeightsError):
+            raise node.obstacle
+        if node.op in STATE:
+            if any(uses[op, node.attributes["variable"]] != 1 for op in STATE):
+                yield "a variable that is not read once and written once", str(node)
+        elif not node.op.startswith(PREFIX):
+            op = node.op.removeprefix("nnrun.")
+            yield f"{op} ({node.obstacle})" if node.obstacle else op, str(node)
+
+
+def _type_problems(graph: Graph, version: int) -> Iterator[tuple[str, str]]:
+    for part in (graph, *(body for node in graph.walk() for body in node.bodies.values())):
+        for value in part.values():
+            if not isinstance(value.type, TensorType):
+                yield "a sequence or an optional value", repr(value.name)
+            try:
+                element_type(value.tensor.dtype, version)
+            except UnsupportedError as error:
+                yield f"a tensor ({error})", repr(value.name)
+
+
+def _port_problems(graph: Graph, version: int) -> Iterator[tuple[str, str]]:
+    for value in graph.inputs:
+        if version == 10 and not value.tensor.is_static:
+            yield "an input of open size (OpenVINO 2021.4 needs all sizes: give --shape)", repr(value.name)
+        if graph.outputs.get(value.name, value) is not value:
+            yield "an output with the name of an input", repr(value.name)
