@@ -37,5 +37,8 @@ def SoftmaxCrossEntropyLoss(
     x: Array, labels: Array, weights: Array | None = None, *, ignore_index: int | None = None, reduction: str = "mean"
 ) -> tuple[Array, Array]:
     shifted = x - x.max(1, keepdims=True)
-    logs = shifted - np.log(np.exp(shifted).sum(1, keepdims=True))
+    # The best class adds exactly 1 to the sum. Leaving it to log1p keeps the tiny loss of a confident answer.
+    others = np.exp(shifted)
+    np.put_along_axis(others, x.argmax(1, keepdims=True), 0, 1)
+    logs = shifted - np.log1p(others.sum(1, keepdims=True))
     return NegativeLogLikelihoodLoss(logs, labels, weights, ignore_index=ignore_index, reduction=reduction), logs

@@ -104,7 +104,7 @@ def _output_datatype(*_: Any, output_datatype: np.dtype, **__: Any) -> np.dtype:
     return output_datatype
 
 
-window_operator = operator(shape=lambda size, **_: size.sizes(), dtype=_output_datatype)
+window_operator = operator(shape=lambda size, **_: tuple(size.sizes()), dtype=_output_datatype)
 
 
 @window_operator
