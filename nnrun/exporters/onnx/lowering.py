@@ -1,0 +1,99 @@
+"""Rewriting a graph until one opset can express all of it."""
+
+from typing import Any
+
+import numpy as np
+
+from nnrun.exporters.onnx.schemas import Parameter, parameter_at, tensor_name
+from nnrun.exporters.onnx.spelling import Misfit, spell, spell_form
+from nnrun.graph import OPSET, Graph, Node, Value
+from nnrun.graph.errors import MissingWeightsError, UnsupportedError
+from nnrun.ops import Emitter
+from nnrun.transforms.decompose import DECOMPOSITIONS
+from nnrun.transforms.decompose.table import cast
+from nnrun.transforms.rewrite import Rule, rewrite, rule
+
+#: For each element type, those that hold all its values, the best first.
+WIDER = {
+    **dict.fromkeys(["int8", "uint8", "int16", "uint16", "int32"], ("int32", "int64")),
+    **dict.fromkeys(["uint32", "int64"], ("int64",)),
+    **dict.fromkeys(["float16", "bfloat16", "float32"], ("float32",)),
+}
+#: Operators with one of these in their name give other results for a wider type.
+WIDTH_MATTERS = ("Bit", "Integer", "QLinear", "Quantize", "Dequantize", "Pack", "Unpack")
+
+
+def lower(graph: Graph, opset: int, may_raise: bool) -> tuple[Graph, int]:
+    """The graph as it can be written, and its opset. Whatever stands in the way is listed in one error."""
+    lowered = rewrite(graph, _rules(opset))
+    misfits = {node: reason for node in lowered.walk() if (reason := _misfit(node, opset)) is not None}
+    if not misfits:
+        return lowered, opset
+    later = range(opset + 1, OPSET + 1)
+    needs = {node: next((v for v in later if _misfit(node, v) is None), 0) for node in misfits}
+    if may_raise and any(needs.values()):
+        return lower(graph, max(needs.values()), may_raise)
+
+    examples: dict[str, str] = {}
+    for node, reason in misfits.items():
+        if isinstance(node.obstacle, MissingWeightsError):
+            raise node.obstacle
+        need = f": it needs opset {needs[node]}" if needs[node] else ""
+        examples.setdefault(f"{node.op} {reason}".strip(), f"as in {node}{need}")
+    listed = "".join(f"\n  {kind}, {example}" for kind, example in examples.items())
+    fix = f"Choose opset {max(needs.values())} or later" if all(needs.values()) else "Cut the model before these layers"
+    raise UnsupportedError(f"ONNX opset {opset} cannot express:{listed}\n{fix}, or save it as .nnr.")
+
+
+def _misfit(node: Node, opset: int) -> str | None:
+    try:
+        spell(node, opset)
+    except Misfit as misfit:
+        return str(misfit)
+    return None
+
+
+def _rules(opset: int) -> list[Rule]:
+    @rule("_(...)")
+    def make_fit(g: Emitter, node: Node) -> Any:
+        # The standard has recurrent layers that take the batch first, but ONNX Runtime does not.
+        if _misfit(node, opset) is None and not node.attributes.get("layout"):
+            return None
+        simpler = DECOMPOSITIONS[node.op].apply(g, node) if node.op in DECOMPOSITIONS else None
+        return simpler or _with_casts(g, node, opset)
+
+    return [make_fit]
+
+
+def _with_casts(g: Emitter, node: Node, opset: int) -> list[Value] | None:
+    """The node on element types that its schema allows, between casts."""
+    try:
+        spelling = spell_form(node, opset)
+    except Misfit:
+        return None
+    if node.bodies or node.op == "Cast" or any(word in node.op for word in WIDTH_MATTERS):
+        return None
+    groups: dict[Parameter, list[int]] = {}
+    for index, x in enumerate(spelling.inputs):
+        if x and x.tensor.dtype is not None:
+            groups.setdefault(parameter_at(spelling.schema.inputs, index), []).append(index)
+    inputs: list[Any] = list(node.inputs)
+    for parameter, indices in groups.items():
+        if dtype := _allowed_for([inputs[index].tensor.dtype for index in indices], parameter):
+            for index in indices:
+                inputs[index] = cast(g, inputs[index], dtype)
+    if inputs == node.inputs:
+        return None
+    results = g.emit(node.op, inputs, node.attributes, len(node.outputs))
+    return [y if old.tensor.dtype is None else cast(g, y, old.tensor.dtype) for y, old in zip(results, node.outputs)]
+
+
+def _allowed_for(dtypes: list[np.dtype], parameter: Parameter) -> Any:
+    """One type for operands that must share it. None if there is none, or if nothing needs to change."""
+    if len(set(dtypes)) == 1 and tensor_name(dtypes[0]) in parameter.types:
+        return None
+    for wider in WIDER.get(dtypes[0].name, ()):
+        if tensor_name(wider) in parameter.types and all(wider in WIDER.get(dtype.name, ()) for dtype in dtypes):
+            return wider
+    # The lengths of sequences are the one input that must be narrower.
+    return "int32" if parameter.types == {"tensor(int32)"} and dtypes[0].kind in "iu" else None

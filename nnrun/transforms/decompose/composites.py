@@ -1,0 +1,131 @@
+"""Activations, normalisations and other operators that are a short formula in older ones."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nnrun.graph import Value
+from nnrun.ops import Emitter
+from nnrun.ops.windows import Ints
+from nnrun.transforms.decompose.table import cast, count_to, decomposition, dtype_of, size_of, widened
+
+
+@decomposition("Swish")
+def swish(g: Emitter, x: Value, *, alpha: float) -> Value:
+    return g.Mul(x, g.Sigmoid(x if alpha == 1 else g.Mul(x, float(alpha))))
+
+
+@decomposition("HardSwish")
+def hard_swish(g: Emitter, x: Value) -> Value:
+    return g.Mul(x, g.HardSigmoid(x, alpha=1 / 6, beta=0.5))
+
+
+@decomposition("Mish")
+def mish(g: Emitter, x: Value) -> Value:
+    return g.Mul(x, g.Tanh(g.Softplus(x)))
+
+
+@decomposition("Gelu")
+def gelu(g: Emitter, x: Value, *, approximate: str) -> Value:
+    wide = widened(g, x)
+    if approximate == "tanh":
+        curve = g.Tanh(g.Mul(g.Add(wide, g.Mul(g.Pow(wide, 3.0), 0.044715)), math.sqrt(2 / math.pi)))
+    else:
+        curve = g.Erf(g.Div(wide, math.sqrt(2)))
+    return cast(g, g.Mul(g.Mul(wide, g.Add(curve, 1.0)), 0.5), dtype_of(x))
+
+
+@decomposition("SwiGLU")
+def swiglu(g: Emitter, gate: Value, x: Value, *, alpha: float) -> Value:
+    return g.Mul(g.Swish(gate, alpha=alpha), x)
+
+
+@decomposition("GeGLU")
+def geglu(g: Emitter, gate: Value, x: Value, *, approximate: str) -> Value:
+    return g.Mul(g.Gelu(gate, approximate=approximate), x)
+
+
+@decomposition("CastLike")
+def cast_like(g: Emitter, x: Value, model: Value, **rounding: Any) -> Value:
+    return g.Cast(x, to=dtype_of(model), **rounding)
+
+
+@decomposition("Trilu")
+def trilu(g: Emitter, x: Value, k: Value | None = None, *, upper: int) -> Value:
+    rows, columns = (count_to(g, size_of(g, x, axis)) for axis in (-2, -1))
+    diagonal = g.Sub(columns, g.Unsqueeze(rows, [1]))
+    kept = (g.GreaterOrEqual if upper else g.LessOrEqual)(diagonal, k or 0)
+    return g.And(kept, x) if dtype_of(x).kind == "b" else g.Where(kept, x, g.like(x, 0))
+
+
+def _mean(g: Emitter, x: Value, axes: Ints) -> Value:
+    return g.ReduceMean(x, axes or None)
+
+
+def _axes_from(x: Value, axis: int) -> Ints:
+    return tuple(range(axis if axis < 0 else axis - x.tensor.ndim, 0))
+
+
+def _root_mean_square(g: Emitter, x: Value, axes: Ints, epsilon: float) -> Value:
+    return g.Sqrt(g.Add(_mean(g, g.Pow(x, 2.0), axes), float(epsilon)))
+
+
+@decomposition("LayerNormalization")
+def layer_normalization(
+    g: Emitter, x: Value, scale: Value, bias: Value | None = None, *, axis: int, epsilon: float, stash_type: np.dtype
+) -> list[Value]:
+    wide, axes = widened(g, x), _axes_from(x, axis)
+    mean = _mean(g, wide, axes)
+    centred = g.Sub(wide, mean)
+    deviation = _root_mean_square(g, centred, axes, epsilon)
+    y = g.Mul(cast(g, g.Div(centred, deviation), dtype_of(x)), scale)
+    statistics = [cast(g, value, stash_type) for value in (mean, g.Reciprocal(deviation))]
+    return [g.Add(y, bias) if bias else y, *statistics]
+
+
+@decomposition("RMSNormalization")
+def rms_normalization(g: Emitter, x: Value, scale: Value, *, axis: int, epsilon: float, **_: Any) -> Value:
+    wide = widened(g, x)
+    return g.Mul(cast(g, g.Div(wide, _root_mean_square(g, wide, _axes_from(x, axis), epsilon)), dtype_of(scale)), scale)
+
+
+@decomposition("GroupNormalization")
+def group_normalization(
+    g: Emitter, x: Value, scale: Value, bias: Value, *, num_groups: int, epsilon: float, **_: Any
+) -> Value:
+    ones, zeros = g.like(x, np.ones(num_groups)), g.like(x, np.zeros(num_groups))
+    y = g.InstanceNormalization(g.Reshape(x, [0, num_groups, -1]), ones, zeros, epsilon=epsilon)
+    scale, bias = (g.Reshape(value, [-1] + [1] * (x.tensor.ndim - 2)) for value in (scale, bias))
+    return g.Add(g.Mul(g.Reshape(y, g.Shape(x)), scale), bias)
+
+
+@decomposition("MeanVarianceNormalization")
+def mean_variance_normalization(g: Emitter, x: Value, *, axes: Ints, epsilon: float) -> Value:
+    wide = widened(g, x)
+    centred = g.Sub(wide, _mean(g, wide, axes))
+    deviation = g.Sqrt(_mean(g, g.Mul(centred, centred), axes))
+    return cast(g, g.Div(centred, g.Add(deviation, float(epsilon))), dtype_of(x))
+
+
+def _cosine_window(g: Emitter, size: Value, *coefficients: float, periodic: int, output_datatype: np.dtype) -> Value:
+    length = cast(g, size, np.float32)
+    step = g.Div(2 * math.pi, length if periodic else g.Max(g.Sub(length, 1.0), 1.0))
+    angles = g.Mul(g.Range(0.0, length, 1.0), step)
+    terms = [g.Mul(g.Cos(g.Mul(angles, float(k))), float(c)) for k, c in enumerate(coefficients)]
+    return cast(g, g.Sum(*terms), output_datatype)
+
+
+@decomposition("HannWindow")
+def hann_window(g: Emitter, size: Value, **form: Any) -> Value:
+    return _cosine_window(g, size, 0.5, -0.5, **form)
+
+
+@decomposition("HammingWindow")
+def hamming_window(g: Emitter, size: Value, *, alpha: float, beta: float, **form: Any) -> Value:
+    return _cosine_window(g, size, alpha, -beta, **form)
+
+
+@decomposition("BlackmanWindow")
+def blackman_window(g: Emitter, size: Value, **form: Any) -> Value:
+    return _cosine_window(g, size, 0.42, -0.5, 0.08, **form)
