@@ -5,13 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nnrun.api.benchmark import bench as bench
+    from nnrun.api.cluster import infer_on_ray as infer_on_ray
     from nnrun.api.comparison import compare as compare
     from nnrun.api.convert import convert as convert
     from nnrun.api.drawing import draw as draw
+    from nnrun.api.infer import infer as infer
     from nnrun.api.inputs import read_inputs as read_inputs
     from nnrun.api.model import Model as Model
     from nnrun.api.model import load as load
     from nnrun.api.profiling import profile as profile
+    from nnrun.api.result import Result as Result
+    from nnrun.api.saver import Saver as Saver
     from nnrun.api.session import Session as Session
     from nnrun.api.summary import summarize as summarize
     from nnrun.graph import Recipe as Recipe
@@ -29,12 +33,16 @@ _HOMES = {
     "Model": "api.model",
     "PasswordError": "graph.errors",
     "Recipe": "graph",
+    "Result": "api.result",
+    "Saver": "api.saver",
     "Session": "api.session",
     "TensorType": "graph",
     "bench": "api.benchmark",
     "compare": "api.comparison",
     "convert": "api.convert",
     "draw": "api.drawing",
+    "infer": "api.infer",
+    "infer_on_ray": "api.cluster",
     "load": "api.model",
     "operator": "ops",
     "profile": "api.profiling",

@@ -6,8 +6,8 @@ from pathlib import Path
 import nnrun
 
 PACKAGE = """
-    Error Model PasswordError Recipe Session TensorType
-    convert load operator read_inputs read_labels
+    Error Model PasswordError Recipe Result Saver Session TensorType
+    convert infer infer_on_ray load operator read_inputs read_labels
     bench compare draw profile summarize
 """
 MODEL = """

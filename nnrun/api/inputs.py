@@ -12,24 +12,27 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
 import numpy as np
 
+from nnrun.api.batches import can_join, joined
 from nnrun.api.model import Model
 from nnrun.api.seeded import seeded_inputs
 from nnrun.graph import Array, Recipe
-from nnrun.graph.errors import InputError, did_you_mean
+from nnrun.graph.errors import InputError, UnsupportedError, did_you_mean
 from nnrun.media.arrays import NPY_MAGIC, NPZ_MAGIC, read_npy, read_npz
 from nnrun.media.files import files_in, standard_input
+from nnrun.media.frames import Placement
 from nnrun.media.recipes import with_defaults
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from nnrun.media.pictures import Placement
     from nnrun.media.tensors import PictureInput
 
 log = logging.getLogger(__name__)
 
 #: A path, a folder, "-" for standard input, the bytes of a file, a Pillow image, or a tensor that is ready to run.
 Input: TypeAlias = "str | os.PathLike[str] | bytes | Image | Array"
+#: A name, and what goes by it.
+Source: TypeAlias = "tuple[str, Input | InputError]"
 
 
 @dataclass
@@ -40,7 +43,7 @@ class Item:
     feed: dict[str, Array] = field(default_factory=dict)
     #: Where the first picture came from and how it was fitted, if there is a picture.
     picture: "Input | None" = None
-    placement: "Placement | None" = None
+    placement: Placement | None = None
 
 
 def read_inputs(
@@ -55,12 +58,14 @@ def read_inputs(
     named, unnamed = split_named(model, inputs)
     reader = Reader(model, recipe, named)
     items = [reader.read(*source) for source in sources(unnamed)] if unnamed else [reader.named]
-    size = reader.batch_of(items[0]) or len(items)
-    if size == len(items) == 1:
-        return items[0].feed
-    if len(items) > size or not all(can_join(item, items[0]) for item in items):
-        raise InputError(f"These {len(items)} inputs do not make one batch. Give one, or --batch and equal shapes.")
-    return joined(items, size)
+    feeds = [item.feed for item in items]
+    declared = getattr(next(iter(model.inputs.values()), None), "dims", None) or [None]
+    size = declared[0] if isinstance(declared[0], int) else len(feeds)
+    if len(feeds) == 1 and not (reader.batch_of(items[0]) and can_join(feeds[0], feeds[0])):
+        return feeds[0]
+    if len(feeds) > size or not all(can_join(feed, feeds[0]) for feed in feeds):
+        raise InputError(f"These {len(feeds)} inputs do not make one batch. Give one, or --batch and equal shapes.")
+    return joined(feeds, size)
 
 
 def split_named(model: Model, inputs: Iterable[Input]) -> tuple[dict[str, Input], list[Input]]:
@@ -86,21 +91,33 @@ def _no_such_input(name: str, model: Model) -> InputError:
     return InputError(f"The model has no input named {name!r}.{hint}")
 
 
-def sources(inputs: Iterable[Input], recursive: bool = False) -> Iterator[tuple[str, Input]]:
-    """The inputs with their names, once folders are listed. Standard input may hold one .npy after another."""
-    for index, source in enumerate(inputs):
-        if not isinstance(source, str | os.PathLike):
-            yield f"input {index}", source
-        elif source == "-":
-            stream = standard_input()
-            if not stream.peek().startswith(NPY_MAGIC[:1]):
-                yield "-", stream.read()
-            while stream.peek():
-                with about("-"):
-                    yield "-", read_npy(stream)
-        else:
-            path = os.fspath(source)
-            yield from ((file, file) for file in (files_in(path, recursive) if os.path.isdir(path) else [path]))  # noqa: PTH112  # never raises
+def sources(inputs: "Input | Iterable[Input]", recursive: bool = False) -> Iterator[Source]:
+    """The inputs with their names, once folders are listed. What cannot be listed gives its error instead."""
+    is_one = isinstance(inputs, str | bytes | np.ndarray | Mapping) or not isinstance(inputs, Iterable)
+    many: Iterable[Any] = [inputs] if is_one else inputs  # type: ignore[assignment]
+    for index, source in enumerate(many):
+        name = os.fspath(source) if isinstance(source, str | os.PathLike) else f"input {index}"
+        try:
+            if not isinstance(source, str | os.PathLike):
+                yield name, source
+            elif source == "-":
+                yield from (("-", content) for content in _piped())
+            elif os.path.isdir(name):  # noqa: PTH112  # Path.is_dir raises for some paths
+                yield from ((file, file) for file in files_in(name, recursive))
+            else:
+                yield name, Path(name)
+        except InputError as error:
+            yield name, error
+
+
+def _piped() -> Iterator[bytes | Array]:
+    """One file, or one .npy after another."""
+    stream = standard_input()
+    if not stream.peek().startswith(NPY_MAGIC[:1]):
+        yield stream.read()
+    while stream.peek():
+        with about("-"):
+            yield read_npy(stream)
 
 
 def full_recipe(model: Model, recipe: Recipe | None) -> Recipe:
@@ -148,15 +165,17 @@ class Reader:
         for target, given in named.items():
             if target not in self._types:
                 raise _no_such_input(target, model)
-            first, *more = sources([given]) if isinstance(given, str) and given == "-" else [(str(given), given)]
+            name = os.fspath(given) if isinstance(given, str | os.PathLike) else target
+            source, *more = _piped() if name == "-" else [given]
             if more:
                 raise InputError(f"Standard input holds several arrays, but '{target}=-' takes one.")
-            name = first[0] if isinstance(given, str | os.PathLike) else target
             self.named.name = self.named.name or name
             with about(name):
-                self._add(self.named, first[1], target)
+                self._add(self.named, source, target)
 
-    def read(self, name: str, source: Input) -> Item:
+    def read(self, name: str, source: "Input | InputError") -> Item:
+        if isinstance(source, InputError):
+            raise source
         item = Item(name)
         with about(name):
             self._add(item, source, None)
@@ -186,10 +205,10 @@ class Reader:
 
     def _only_unnamed(self) -> str:
         if not self._unnamed:
-            raise InputError("No input of the model is left for it.")
+            raise UnsupportedError("Every input of the model has its NAME=FILE, so none is left for the other files.")
         if len(self._unnamed) > 1:
             inputs = ", ".join(f"{name!r} ({self._types[name]})" for name in self._unnamed)
-            raise InputError(f"The model takes {inputs}. Write NAME=FILE for each, or give one .npz.")
+            raise UnsupportedError(f"The model takes {inputs}. Write NAME=FILE for each, or give one .npz.")
         return self._unnamed[0]
 
     def _picture_input(self, name: str) -> "PictureInput":
@@ -208,15 +227,3 @@ def _only_array(arrays: Mapping[str, Array], target: str | None) -> Array:
     if len(arrays) != 1:
         raise InputError(f"The .npz has no array named {target!r}, but {', '.join(map(repr, arrays)) or 'none'}.")
     return next(iter(arrays.values()))
-
-
-def can_join(item: Item, first: Item) -> bool:
-    """Whether both are a batch of one, and alike."""
-    kinds = [{name: (array.shape, array.dtype) for name, array in each.feed.items()} for each in (item, first)]
-    return kinds[0] == kinds[1] and all(array.shape[:1] == (1,) for array in item.feed.values())
-
-
-def joined(items: Sequence[Item], size: int) -> dict[str, Array]:
-    """One batch of `size`, filled up by repeating the items."""
-    rows = [items[index % len(items)].feed for index in range(size)]
-    return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}

@@ -1,26 +1,13 @@
 """Turning pictures into the tensor that one input of a model takes."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from PIL import Image
 
 from nnrun.graph import Array, Dim, Recipe, Shape, TensorType, Type, is_float
 from nnrun.graph.errors import UnsupportedError
-from nnrun.media.pictures import MODES, Placement, fitted, place, with_channels
-
-if TYPE_CHECKING:
-    from nnrun.graph.recipe import Layout
-
-
-def possible_layouts(dims: Shape) -> "list[Layout]":
-    """Those under which a tensor of this shape can hold pictures, going by its count of channels."""
-
-    def holds_channels(size: int | Dim) -> bool:
-        return "channel" in size.name.lower() if isinstance(size, Dim) else size in MODES
-
-    axes: dict[Layout, int] = {"nchw": -3, "nhwc": -1}
-    return [layout for layout, axis in axes.items() if len(dims) in (3, 4) and holds_channels(dims[axis])]
+from nnrun.graph.recipe import Layout
+from nnrun.media.frames import MODES, Placement, place, possible_layouts
+from nnrun.media.pictures import fitted, with_channels
 
 
 class PictureInput:
@@ -87,7 +74,7 @@ class PictureInput:
         scale = height / own_height if height else width / own_width if width else 1
         return width or max(1, round(own_width * scale)), height or max(1, round(own_height * scale))
 
-    def _only_layout(self, dims: Shape) -> "Layout":
+    def _only_layout(self, dims: Shape) -> Layout:
         layouts = possible_layouts(dims)
         if len(layouts) != 1:
             raise self._refusal("which does not show where the channels are. Give --layout nchw or --layout nhwc")

@@ -1,26 +1,30 @@
-"""INPUT arguments, and the options that say how pictures become tensors."""
+"""INPUT arguments, and the options that say how pictures become tensors and how outputs are read."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
 import nnrun
-from nnrun.cli.shared.options import FILE, group, numbers
+from nnrun.cli.shared.options import FILE, FILE_OR_DASH, group, numbers
 
 PRESETS = ["imagenet", "yolov5", "yolov8", "yolox"]
+HEADS = ["raw", "classes", "ssd", "yolov5", "yolov8", "yolox"]
 
-inputs_argument = click.argument("inputs", nargs=-1, metavar="[INPUT]...", type=click.Path(readable=False))
+inputs_argument = click.argument("inputs", nargs=-1, metavar="[INPUT]...", type=FILE_OR_DASH)
+
+
+def _chosen(**choices: Any) -> "nnrun.Recipe":
+    try:
+        return nnrun.Recipe(**choices)
+    except nnrun.Error as error:
+        raise click.UsageError(str(error)) from error
 
 
 def _recipe(preset: str | None, file: Path | None, **choices: Any) -> "nnrun.Recipe":
     from nnrun.media.recipes import read_recipe, with_preset
 
-    try:
-        recipe = nnrun.Recipe(**choices)
-    except nnrun.Error as error:
-        raise click.UsageError(str(error)) from error
-    recipe = with_preset(recipe, preset) if preset else recipe
+    recipe = with_preset(_chosen(**choices), preset) if preset else _chosen(**choices)
     return recipe.over(read_recipe(file)) if file else recipe
 
 
@@ -45,4 +49,21 @@ picture_options = group(
     click.Option(["--fit"], type=click.Choice(["stretch", "letterbox", "crop"]), help="Default: stretch."),
     click.Option(["--pad-color"], type=numbers, metavar="N[,N,N]", help="Of a letterbox's bars, as R,G,B."),
     click.Option(["--crop-share"], type=float, metavar="N", help="How much of a side is kept, as in 0.875."),
+)
+
+
+class Answers(NamedTuple):
+    labels: tuple[str, ...] | None
+    recipe: "nnrun.Recipe"
+
+
+answer_options = group(
+    "answers",
+    lambda labels, **choices: Answers(labels and nnrun.read_labels(labels), _chosen(**choices)),
+    click.Option(["--labels"], type=FILE, metavar="FILE", help="The names of the classes, one a line."),
+    click.Option(
+        ["--head"], type=click.Choice(HEADS), metavar="NAME", help=f"What the output means: {', '.join(HEADS)}."
+    ),
+    click.Option(["--threshold"], type=float, metavar="N", help="A box's least score. Default: 0.5; YOLO 0.25."),
+    click.Option(["--iou"], type=float, metavar="N", help="The overlap that drops a YOLO box. Default: 0.45."),
 )

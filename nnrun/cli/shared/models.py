@@ -8,10 +8,10 @@ from pathlib import Path
 import click
 
 import nnrun
-from nnrun.cli.shared.options import FILE, Command, group
+from nnrun.cli.shared.options import FILE, FILE_OR_DASH, Command, group
 
-#: A path, `-` or hf://OWNER/REPO/FILE. It stays a string, as a Path would fold the two slashes into one.
-MODEL = click.Path(readable=False, allow_dash=True)
+#: A path, `-` or hf://OWNER/REPO/FILE.
+MODEL = FILE_OR_DASH
 
 
 @dataclass
@@ -19,13 +19,16 @@ class Opener:
     weights: Path | None = None
     password_file: Path | None = None
     _password: str | None = field(default=None, repr=False)
+    _piped: bytes | None = field(default=None, repr=False)
 
     def load(self, model: str) -> "nnrun.Model":
-        source = sys.stdin.buffer.read() if model == "-" else model
+        if model == "-" and self._piped is None:
+            self._piped = sys.stdin.buffer.read()
+        source = self._piped or b"" if model == "-" else model
         try:
             return nnrun.load(source, weights=self.weights, password=self.password())
-        except nnrun.Error as error:
-            if type(error).__name__ != "PasswordError" or self.password() is not None or not sys.stdin.isatty():
+        except nnrun.PasswordError:
+            if self.password() is not None or not sys.stdin.isatty():
                 raise
         return nnrun.load(source, weights=self.weights, password=self.password(prompt=f"Password for {model}"))
 

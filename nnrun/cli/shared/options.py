@@ -13,6 +13,8 @@ Decorator: TypeAlias = Callable[[Command], Command]
 
 # Whether a file can be read is for the library to say: that is a failure (exit status 1), not wrong usage (2).
 FILE = click.Path(path_type=Path, readable=False)
+#: It stays a string, since a Path would take ./- for - and fold the slashes of hf:// into one.
+FILE_OR_DASH = click.Path(readable=False, allow_dash=True)
 
 
 def group(name: str, build: Callable[..., Any], *options: click.Option) -> Decorator:

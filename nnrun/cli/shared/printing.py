@@ -4,6 +4,8 @@ import json
 import math
 import os
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -33,13 +35,38 @@ def console(*, stderr: bool = False) -> "Console":
     return PipeConsole(stderr=stderr, width=width, markup=False, highlight=False, emoji=False)
 
 
-def echo_json(data: Any, indent: int | None = None) -> None:
-    """Print strict JSON, in which NaN and the infinities can only be null."""
+@contextmanager
+def progress(count: Callable[[], int | None]) -> Iterator[Callable[[], None]]:
+    """Gives a function to call after each input. The bar shows on a terminal only, and only then is `count` called."""
+    if not sys.stderr.isatty() or (total := count()) in (0, 1):
+        yield lambda: None
+        return
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
+
+    columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn() if total else TimeElapsedColumn()
+    bar = Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty())
+    task = bar.add_task("", total=total)
+
+    def advance() -> None:
+        bar.advance(task)
+        bar.start()  # only now, since a first compile has a bar of its own
+
     try:
-        text = json.dumps(data, indent=indent, allow_nan=False)
+        yield advance
+    finally:
+        bar.stop()
+
+
+def echo_json(data: Any, indent: int | None = None) -> None:
+    click.echo(json_text(data, indent))
+
+
+def json_text(data: Any, indent: int | None = None) -> str:
+    """Strict JSON, in which NaN and the infinities can only be null."""
+    try:
+        return json.dumps(data, indent=indent, allow_nan=False)
     except ValueError:
-        text = json.dumps(_finite(data), indent=indent)
-    click.echo(text)
+        return json.dumps(_finite(data), indent=indent)
 
 
 def _finite(data: Any) -> Any:

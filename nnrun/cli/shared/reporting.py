@@ -1,5 +1,6 @@
 """How a command's notes and failures reach the user, and with which exit status."""
 
+import io
 import logging
 import os
 import sys
@@ -24,8 +25,14 @@ DEBUG = click.Option(
 )
 
 
+def is_debugging() -> bool:
+    return "nnrun.debug" in click.get_current_context().meta
+
+
 @contextmanager
 def reporting(ctx: click.Context) -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the terminal's encoding lacks
     try:
         with _notes():
             yield
@@ -36,7 +43,7 @@ def reporting(ctx: click.Context) -> Iterator[None]:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more at exit
         ctx.exit(PIPE_CLOSED)
     except (KeyboardInterrupt, Exception) as error:
-        if ctx.meta.get("nnrun.debug"):
+        if is_debugging():
             raise
         if isinstance(error, KeyboardInterrupt | click.Abort):
             ctx.exit(INTERRUPTED)
@@ -54,8 +61,16 @@ def _message(error: Exception) -> str:
 
 
 class _Notes(logging.Handler):
+    """Prints each note once, however many inputs give rise to it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._seen: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        note(record.getMessage())
+        if (message := record.getMessage()) not in self._seen:
+            self._seen.add(message)
+            note(message)
 
 
 @contextmanager

@@ -1,0 +1,42 @@
+"""Working ahead of a consumer, in order and in bounded memory."""
+
+import os
+import threading
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from queue import SimpleQueue
+from typing import TypeVar
+
+Given, Made = TypeVar("Given"), TypeVar("Made")
+
+WORKERS = min(8, os.cpu_count() or 1)
+
+
+def map_ahead(function: Callable[[Given], Made], items: Iterable[Given], lead: int) -> Generator[Made, None, None]:
+    """Like `map`, with up to `lead` calls under way or done before their turn.
+
+    A thread of its own draws the items, so a result is handed over even while the next item is slow to come.
+    """
+    ready: SimpleQueue[Future[Made] | None] = SimpleQueue()
+    room = threading.Semaphore(lead)
+    pool = ThreadPoolExecutor(WORKERS, "nnrun-read")
+
+    def draw() -> None:
+        try:
+            for item in items:
+                room.acquire()
+                ready.put(pool.submit(function, item))  # raises once the consumer has left
+        except BaseException as error:
+            failed: Future[Made] = Future()
+            failed.set_exception(error)
+            ready.put(failed)
+        ready.put(None)
+
+    threading.Thread(target=draw, name="nnrun-list", daemon=True).start()
+    try:
+        while future := ready.get():
+            room.release()
+            yield future.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+        room.release()

@@ -1,0 +1,111 @@
+"""`nnrun infer`: run a model over pictures and arrays."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+import nnrun
+from nnrun.cli import shared
+from nnrun.cli.shared.destinations import Destinations, destination_options
+from nnrun.cli.shared.options import FILE_OR_DASH
+from nnrun.cli.shared.printing import progress
+from nnrun.cli.shared.reporting import is_debugging
+
+
+@click.command()
+@shared.model_argument
+@shared.inputs_argument
+@click.option("-r", "--recursive", is_flag=True, help="Look in the subfolders of folders too.")
+@click.option("--files-from", type=FILE_OR_DASH, metavar="FILE", help="Take paths from a file, or - for a pipe.")
+@click.option("-0", "--null", is_flag=True, help="Those paths end with NUL, as from find -print0.")
+@destination_options
+@click.option("--top", type=click.IntRange(1), metavar="K", help="How many classes (default: 5) or boxes.")
+@shared.answer_options
+@shared.picture_options
+@shared.layer_option
+@click.option("--check-finite", is_flag=True, help="Name the first layer with NaN or infinity.")
+@shared.size_options
+@shared.session_options
+@click.option("--ray", metavar="ADDRESS", help="Spread the inputs over a Ray cluster, or `local`.")
+def infer(
+    model: str,
+    opener: shared.Opener,
+    inputs: tuple[str, ...],
+    files_from: str | None,
+    null: bool,
+    destinations: Destinations,
+    answers: shared.Answers,
+    recipe: "nnrun.Recipe",
+    layers: tuple[str, ...],
+    sizes: shared.Sizes,
+    settings: dict[str, Any],
+    ray: str | None,
+    **options: Any,
+) -> None:
+    """Run a model on pictures or arrays.
+
+    MODEL is a path, - or hf://OWNER/REPO/FILE. INPUT is a picture, a .npy, a .npz, a folder, - for standard input, or
+    NAME=FILE for one of several inputs.
+
+    \b
+    Examples:
+      nnrun infer samples/digits.xml samples/seven.png
+      nnrun infer resnet50.onnx photos/ --preset imagenet --labels names.txt
+      nnrun infer face.xml team.jpg -o boxes.png
+      find . -name '*.jpg' | nnrun infer face.xml --files-from - --json
+    """
+    from nnrun.api.inputs import sources, split_named
+
+    piped = [text for text in inputs if text.rpartition("=")[2] == "-"]
+    if len(piped) + [model, files_from].count("-") > 1:
+        raise click.UsageError("Standard input can be used only once.")
+    loaded = sizes.apply(opener.load(model))
+    if loaded.inputs and not inputs and not files_from:
+        takes = ", ".join(f"{name} ({type})" for name, type in loaded.inputs.items())
+        raise click.UsageError(f"Give an INPUT. The model takes {takes}.")
+    named, paths = split_named(loaded, inputs)
+    listed = itertools.chain(paths, _listed(files_from, null)) if paths or files_from else None
+    failures = 0
+
+    def count() -> int | None:
+        return None if files_from or piped else sum(1 for _ in sources(paths, options["recursive"]))
+
+    def report(error: "nnrun.Error") -> None:
+        nonlocal failures
+        if is_debugging():
+            raise error
+        failures += 1
+        shared.note(f"Error: {error}")
+        advance()
+
+    def open_session() -> "nnrun.Session":
+        return nnrun.Session(sizes.apply(opener.load(model)), **settings)
+
+    options |= {"named": named, "recipe": answers.recipe.over(recipe), "labels": answers.labels, "outputs": layers}
+    options |= {"batch": sizes.batch, "keep_layers": destinations.dump_dir is not None, "on_error": report}
+    with ExitStack() as stack:
+        emit = stack.enter_context(destinations.opened())
+        advance = stack.enter_context(progress(count))
+        if ray and listed:
+            options["cpus_per_worker"] = settings["threads"] = settings.get("threads") or 1
+            options["gpus_per_worker"] = int(settings.get("device") == "cuda")
+            results = nnrun.infer_on_ray(open_session, listed, address=ray, **options)
+        else:
+            results = nnrun.infer(stack.enter_context(nnrun.Session(loaded, **settings)), listed, **options)
+        for result in stack.enter_context(closing(results)):
+            emit(result)
+            advance()
+    if failures:
+        raise click.exceptions.Exit(1)
+
+
+def _listed(files_from: str | None, null: bool) -> Iterator[str]:
+    from nnrun.media.files import listed_paths, standard_input
+
+    if files_from:
+        with standard_input() if files_from == "-" else Path(files_from).open("rb") as file:
+            yield from listed_paths(file, b"\0" if null else b"\n")
