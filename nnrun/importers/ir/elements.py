@@ -64,7 +64,7 @@ def decode(name: str, raw: Array, count: int) -> Array:
     if name == "u1":
         return np.unpackbits(raw, count=count)
     if bits >= 8:
-        return np.require(raw.view(dtype), requirements="ALIGNED")
+        return np.require(raw.view(dtype), requirements=["ALIGNED"])
     codes = (raw[:, None] >> np.arange(0, 8, bits, dtype=np.uint8) & (2**bits - 1)).ravel()[:count]
     return NORMAL_FLOATS[codes] if name == "nf4" else codes.view(dtype)
 

@@ -2,12 +2,12 @@
 
 import json
 import re
-from typing import Any, get_args, get_type_hints
+from typing import Any
 
 import numpy as np
 
 from nnrun.graph import Recipe, Value
-from nnrun.graph.errors import ModelError
+from nnrun.graph.errors import InputError, ModelError
 from nnrun.importers.ir.attributes import Floats, parse_attribute
 from nnrun.importers.ir.document import Element, XmlLayer, attribute, child
 from nnrun.importers.ir.weights import WeightsFile
@@ -40,8 +40,14 @@ def read_recipe(root: Element) -> Recipe:
     def get(name: str, kind: Any) -> Any:
         return parse_attribute(info, name, kind, None, owner="model_info")
 
+    head = info.get("model_type", "").lower()
+    decoding = {
+        "head": head if head in ("yolov5", "yolov8", "yolox") else None,
+        "threshold": get("confidence_threshold", float),
+        "iou": get("iou_threshold", float),
+    }
     if get("embedded_processing", bool):
-        return Recipe()  # the graph itself resizes, reverses and scales
+        return _checked_recipe(decoding)  # the graph itself resizes, reverses and scales
     layout = re.search(r"(nchw|nhwc)$", re.sub(r"\W", "", info.get("layout", "").lower()))
     choices = {
         "channels": {None: None, False: "bgr", True: "rgb"}[get("reverse_input_channels", bool)],
@@ -51,7 +57,7 @@ def read_recipe(root: Element) -> Recipe:
         "fit": FITS.get(info.get("resize_type", "")),
         "pad_color": get("pad_value", Floats) or None,
     }
-    return _checked_recipe(choices)
+    return _checked_recipe(choices | decoding)
 
 
 def _own(root: Element, name: str, kind: type) -> Any:
@@ -66,15 +72,10 @@ def _own(root: Element, name: str, kind: type) -> Any:
 
 
 def _checked_recipe(choices: dict[str, Any]) -> Recipe:
-    def checked(name: str, hint: Any) -> Any:
-        value, allowed = choices.get(name), get_args(get_args(hint)[0])
-        if float in allowed and isinstance(value, list | tuple) and all(isinstance(x, int | float) for x in value):
-            return tuple(map(float, value))
-        if value is None or value in allowed:
-            return value
-        raise ModelError(f"The picture recipe in the model's <rt_info> cannot have {value!r} as its {name}.")
-
-    return Recipe(**{name: checked(name, hint) for name, hint in get_type_hints(Recipe).items()})
+    try:
+        return Recipe.from_json(choices)
+    except InputError as error:
+        raise ModelError(f"The picture recipe in the model's <rt_info> is wrong. {error}") from None
 
 
 def subtract_means(g: Emitter, root: Element, inputs: dict[XmlLayer, Value], weights: WeightsFile) -> list[Value]:

@@ -1,4 +1,4 @@
-"""Recurrent cells and sequences. IR puts the batch first, sums each pair of biases, and orders LSTM's gates its own way."""
+"""Recurrent cells and sequences. IR puts the batch first, sums each pair of biases, and has its own order of gates."""
 
 import math
 from typing import Any, Literal
