@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from nnrun.graph import Array, Cost, Shape, TensorType, differ
+from nnrun.ops.operands import unknown_sizes
 from nnrun.ops.registry import operator
 from nnrun.ops.rules import agree, in_float32, normal_axis, require
 
@@ -54,7 +55,10 @@ def dft_shape(
     x: TensorType, length: TensorType | None = None, axis: TensorType | None = None, *, inverse: int, onesided: int
 ) -> Shape:
     _require_signal(x)
-    along, to_real = _signal_axis(None if axis is None else axis.array(), x.ndim), inverse and onesided
+    to_real = inverse and onesided
+    if axis is not None and not axis.is_constant:
+        return (*unknown_sizes(x.ndim - 1), 1 if to_real else 2)
+    along = _signal_axis(None if axis is None else axis.array(), x.ndim)
     count = length.sizes()[0] if length else 2 * (x.shape[along] - 1) if to_real else x.shape[along]
     bins = count // 2 + 1 if onesided and not inverse else count
     return (*x.shape[:along], bins, *x.shape[along + 1 : -1], 1 if to_real else 2)

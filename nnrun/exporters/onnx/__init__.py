@@ -1,5 +1,6 @@
 """Writing a network as ONNX, in standard operators only."""
 
+import json
 from collections.abc import Iterable
 
 from onnx import ModelProto, helper
@@ -29,5 +30,6 @@ def export_onnx(network: Network, stem: str, *, opset: int | None = None) -> dic
     model = ModelProto(producer_name="nnrun", graph=writer.main_graph(graph, network.name or "model"))
     model.opset_import.extend(helper.make_opsetid(domain, version) for domain, version in writer.opsets.items())
     model.ir_version = helper.find_min_ir_version_for(model.opset_import, ignore_unknown=True)
-    helper.set_model_props(model, network.properties)
+    own_entries = {"nnrun.recipe": network.recipe.to_json(), "nnrun.labels": network.labels}
+    helper.set_model_props(model, network.properties | {key: json.dumps(x) for key, x in own_entries.items() if x})
     return files_of(model, writer.initializers, stem)

@@ -192,3 +192,15 @@ def plain_windows(s: Spelling, node: Node) -> None:
             axes = windows(x[2:], kernel, **node.attributes)
             s.attributes["pads"] = (*(axis.before for axis in axes), *(axis.after for axis in axes))
             del s.attributes["auto_pad"]
+
+
+@adapter("AveragePool", "LpPool", "MaxPool", before=22)
+def rounding_up(s: Spelling, node: Node) -> None:
+    """These versions' shapes count a last window that would start in the padding, where ours leave it out."""
+    dims = node.operands[0].tensor.dims
+    if "ceil_mode" in s.attributes and dims and is_known(*dims[2:]):
+        axes = windows(dims[2:], node.attributes["kernel_shape"], **node.attributes)
+        spare = [axis.before + axis.size + axis.after - axis.reach for axis in axes]
+        if max(spare) > 0:
+            _refuse_if(min(spare) < 0, "that rounds up along only some axes")
+            del s.attributes["ceil_mode"]
