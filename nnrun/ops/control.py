@@ -52,8 +52,9 @@ def Loop(
     *values: Data,
     body: Body,
     captures: int = 0,
-    graphs: Any = None,
+    graphs: dict[str, Graph],
 ) -> tuple[Data, ...]:
+    """The body's condition ends the loop even where no first one is given, as exporters' `break` relies on."""
     carried, captured = _cut(values, captures)
     going = condition is None or condition.item()
     rows = []
@@ -109,7 +110,7 @@ def Scan(
     scan_output_axes: Ints | None = None,
     scan_output_directions: Ints | None = None,
     captures: int = 0,
-    graphs: Any = None,
+    graphs: dict[str, Graph],
 ) -> tuple[Data, ...]:
     own, captured = _cut(values, captures)
     state, scanned = _cut(own, num_scan_inputs)

@@ -1,11 +1,15 @@
 """Reading ONNX, from opset 7 to the newest, into the graph's one vocabulary."""
 
 import json
+from collections import defaultdict
 
 from nnrun.graph import MAIN, Network, Recipe
 from nnrun.graph.errors import InputError, ModelError
 from nnrun.importers.onnx import microsoft, training, upgrades
+from nnrun.importers.onnx.attributes import readable
+from nnrun.importers.onnx.converters import CONVERTERS, STANDARD
 from nnrun.importers.onnx.graphs import opsets_of, read_main_graph
+from nnrun.importers.onnx.schemas import runnable_schemas
 from nnrun.importers.onnx.wire import parse_model
 from nnrun.importers.source import Source
 
@@ -14,11 +18,20 @@ RECIPE_KEY, LABELS_KEY = "nnrun.recipe", "nnrun.labels"
 
 def read_onnx(source: Source) -> Network:
     model = parse_model(source)
-    properties = {entry.key: entry.value for entry in model.metadata_props}
+    properties = {readable(entry.key): readable(entry.value) for entry in model.metadata_props}
     recipe, labels = _recipe(properties.pop(RECIPE_KEY, "{}")), _labels(properties.pop(LABELS_KEY, "[]"))
     graph = read_main_graph(model, source)
-    version = opsets_of(model.opset_import).get("ai.onnx", 0)
-    return Network({MAIN: graph}, model.graph.name, "onnx", version, recipe, labels, properties)
+    version = opsets_of(model.opset_import).get(STANDARD, 0)
+    return Network({MAIN: graph}, readable(model.graph.name), "onnx", version, recipe, labels, properties)
+
+
+def supported_operators() -> dict[str, list[str]]:
+    """The operators that nnrun runs, by domain."""
+    by_domain = defaultdict(list)
+    for name in sorted({*CONVERTERS, *runnable_schemas()}, key=str.lower):
+        domain, _, op = name.rpartition(".")
+        by_domain[domain].append(op)
+    return dict(sorted(by_domain.items()))
 
 
 def _recipe(text: str) -> Recipe:

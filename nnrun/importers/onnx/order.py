@@ -2,14 +2,14 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from onnx import AttributeProto, GraphProto, NodeProto
 
 from nnrun.graph.errors import ModelError
 
 
-def captured_by(attributes: Sequence[AttributeProto]) -> list[str]:
+def captured_by(attributes: Iterable[AttributeProto]) -> list[str]:
     """The names that the bodies among these attributes take from the graphs around them."""
     return list(dict.fromkeys(name for a in attributes if a.HasField("g") for name in _free_names(a.g)))
 
@@ -17,11 +17,11 @@ def captured_by(attributes: Sequence[AttributeProto]) -> list[str]:
 def _free_names(graph: GraphProto) -> list[str]:
     own = {item.name for item in (*graph.input, *graph.initializer, *(s.values for s in graph.sparse_initializer))}
     own.update(name for node in graph.node for name in node.output)
-    used = [name for node in graph.node for name in _needs(node)] + [output.name for output in graph.output]
+    used = [name for node in graph.node for name in needed_by(node)] + [output.name for output in graph.output]
     return [name for name in used if name not in own]
 
 
-def _needs(node: NodeProto) -> list[str]:
+def needed_by(node: NodeProto) -> list[str]:
     return [name for name in (*node.input, *captured_by(node.attribute)) if name]
 
 
@@ -33,7 +33,7 @@ def in_running_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:
             if name in producers:
                 raise ModelError(f"The tensor {name!r} is written twice, the second time by a {node.op_type} layer.")
             producers[name] = index
-    awaited = [{producers[name] for name in _needs(node) if name in producers} for node in nodes]
+    awaited = [{producers[name] for name in needed_by(node) if name in producers} for node in nodes]
     users = defaultdict(list)
     for index, sources in enumerate(awaited):
         for source in sources:

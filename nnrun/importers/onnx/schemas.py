@@ -6,15 +6,12 @@ from typing import Any
 
 from onnx import AttributeProto, FunctionProto, NodeProto, defs
 
-from nnrun.graph import Value
+from nnrun.graph import OPSET, Value
 from nnrun.graph.errors import ModelError, UnsupportedError, did_you_mean
+from nnrun.importers.onnx.attributes import Attributes
 from nnrun.importers.onnx.converters import STANDARD
 from nnrun.importers.onnx.types import type_proto
-
-#: Attributes that hold the number of an element type.
-DTYPE_ATTRIBUTES = frozenset(
-    ["dtype", "output_datatype", "output_dtype", "output_type", "precision", "softmax_precision", "stash_type", "to"]
-)
+from nnrun.ops import OPERATORS
 
 
 @cache
@@ -31,7 +28,10 @@ def changed_between(op: str, old: int, new: int) -> bool:
     return schema is not None and schema.since_version > old
 
 
-def check_attributes(schema: Any, attributes: dict[str, AttributeProto]) -> None:
+def check_node(schema: Any, node: NodeProto, attributes: Attributes) -> None:
+    for what, names, most in (("inputs", node.input, schema.max_input), ("outputs", node.output, schema.max_output)):
+        if any(names[most:]):
+            raise ModelError(f"it has {len(names)} {what}, and version {schema.since_version} of the operator {most}")
     allowed = _attribute_types(schema)
     for name, attribute in attributes.items():
         if name not in allowed:
@@ -51,9 +51,13 @@ def has_function(schema: Any) -> bool:
     return schema is not None and (schema.has_function or schema.has_context_dependent_function)
 
 
-def function_of(
-    schema: Any, node: NodeProto, attributes: dict[str, AttributeProto], inputs: Sequence[Value | None]
-) -> FunctionProto:
+def runnable_schemas() -> list[str]:
+    """ONNX's own operators that have a reference or a function body, as "domain.Type"."""
+    newest = (find_schema(schema.domain, schema.name, OPSET) for schema in defs.get_all_schemas())
+    return [f"{s.domain or STANDARD}.{s.name}" for s in newest if s and (s.name in OPERATORS or has_function(s))]
+
+
+def function_of(schema: Any, node: NodeProto, attributes: Attributes, inputs: Sequence[Value | None]) -> FunctionProto:
     """The body that the standard gives for this node, with the schema's defaults as its own."""
     if schema.has_function:
         body = schema.get_function_with_opset_version(max(schema.function_opset_versions))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import STRING, Graph, TensorType, Value, Weights
+from nnrun.graph import STRING, Graph, TensorType, Value, Weights, dtype_name, is_float
 from nnrun.graph.errors import ModelError
 from nnrun.importers.onnx.converters import converter, refuse
 from nnrun.ops import Emitter
@@ -43,14 +43,19 @@ def dft(g: Emitter, x: Value, length: Value | None = None, *, axis: int = 1, **r
     return g.DFT(x, length, axis, **rest)
 
 
-@converter("Dropout", before=12)
-def dropout(g: Emitter, x: Value, *, ratio: float = 0.5, outputs: int) -> list[Value]:
-    return g.Dropout(x, outputs=outputs)
+@converter("Dropout")
+def dropout(
+    g: Emitter, x: Value, rate: Value | None = None, training: Value | None = None, *, outputs: int, **rest: Any
+) -> list[Value]:
+    """Outside training it does nothing, and is better written so, since a Dropout is never folded."""
+    if training and not (training.tensor.is_constant and not training.tensor.array().any()):
+        return g.Dropout(x, rate, training, outputs=outputs, **rest)
+    return [g.Identity(x)] if outputs == 1 else g.Dropout(x, outputs=outputs)
 
 
 @converter("Dropout", before=10)
 def dropout_with_float_mask(g: Emitter, x: Value, *, ratio: float = 0.5, outputs: int) -> list[Value]:
-    y, *mask = g.Dropout(x, outputs=outputs)
+    y, *mask = dropout(g, x, outputs=outputs)
     return [y, *(g.CastLike(kept, x) for kept in mask)]
 
 
@@ -95,9 +100,8 @@ def batch_normalization(
     g: Emitter, x: Value, *statistics: Value, spatial: int = 1, outputs: int, **rest: Any
 ) -> Value | list[Value]:
     """Training was told by the number of outputs. Without `spatial`, each position had statistics of its own."""
-    refuse(outputs > 3, "saved_mean")
     if spatial:
-        return g.BatchNormalization(x, *statistics, training_mode=int(outputs > 1), outputs=outputs, **rest)
+        return g.BatchNormalization(x, *statistics, training_mode=int(outputs > 1), outputs=min(outputs, 3), **rest)
     flat = [g.Reshape(value, [-1]) for value in statistics]
     return g.Reshape(g.BatchNormalization(g.Flatten(x), *flat, **rest), g.Shape(x), allowzero=1)
 
@@ -113,6 +117,15 @@ def group_normalization(g: Emitter, x: Value, scale: Value, bias: Value, *, num_
 @converter("HammingWindow", before=29)
 def hamming_window(g: Emitter, size: Value, **rest: Any) -> Value:
     return g.HammingWindow(size, alpha=25 / 46, beta=21 / 46, **rest)
+
+
+@converter("Cast", "CastLike", before=24)
+def cast(g: Emitter, op: str, x: Value, *model: Value, **attributes: Any) -> list[Value]:
+    """An infinity became NaN in the 8-bit floats that have none and no negative zero, where it now saturates."""
+    target = model[0].tensor.dtype if model else attributes.get("to")
+    if dtype_name(target).endswith("fnuz") and is_float(x.tensor.dtype):
+        x = g.Where(g.IsInf(x), g.like(x, np.nan), x)
+    return g.emit(op, [x, *model], attributes)
 
 
 @converter("OneHot", before=11)

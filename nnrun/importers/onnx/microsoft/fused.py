@@ -143,7 +143,7 @@ def embed_layer_normalization(
     mask_index_type: int = 1,
     outputs: int,
 ) -> list[Value | None]:
-    """Its second output counts the tokens that the mask keeps. `mask_index_type` only tells whether anything uses it."""
+    """Its second output counts the tokens that the mask keeps. `mask_index_type` is a hint to other kernels."""
     positions = positions or g.Range(0, g.Gather(g.Shape(tokens), 1), 1)
     by_segment = segments and segment_table and g.Gather(segment_table, segments)
     total = plus(g, g.Gather(token_table, tokens), g.Gather(position_table, positions), by_segment)

@@ -1,0 +1,20 @@
+"""What nnrun can run."""
+
+from nnrun.ops import OPERATORS
+
+
+def supported() -> dict[str, list[str]]:
+    """The operators or layer types that nnrun runs, in groups.
+
+    The groups are "onnx", "onnx:DOMAIN" for each further domain, "ir" (versions 10 and 11), "legacy-ir" (2 to 7) and
+    "nnrun": the graph's own operators, which .nnr files and model text hold, with any that you registered.
+    """
+    from nnrun.importers import ir, onnx
+
+    domains = onnx.supported_operators()
+    return {
+        "onnx": domains.pop(onnx.STANDARD),
+        **{f"onnx:{domain}": names for domain, names in domains.items()},
+        "ir": ir.supported_layers(),
+        "nnrun": sorted(OPERATORS, key=str.lower),
+    }
