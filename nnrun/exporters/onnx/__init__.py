@@ -24,10 +24,13 @@ def export_onnx(network: Network, stem: str, *, opset: int | None = None) -> dic
         raise UnsupportedError(f"nnrun writes ONNX opsets {OLDEST_OPSET} to {OPSET}, and not {opset}.")
     own = network.version if network.format == "onnx" else 0
     usual = min(max(own, USUAL_OPSETS[0]), USUAL_OPSETS[1])
-    graph, opset = lower(with_state_as_ports(squash(network)), opset or usual, may_raise=opset is None)
+    graph = with_state_as_ports(squash(network))
+    lowered, opset = lower(graph, opset or usual, may_raise=opset is None)
 
     writer = Writer(opset)
-    model = ModelProto(producer_name="nnrun", graph=writer.main_graph(graph, network.name or "model"))
+    # The outputs' types are taken from before the lowering, which can only lose what is known of them.
+    main = writer.main_graph(lowered, network.name or "model", [y.type for y in graph.outputs.values()])
+    model = ModelProto(producer_name="nnrun", graph=main)
     model.opset_import.extend(helper.make_opsetid(domain, version) for domain, version in writer.opsets.items())
     model.ir_version = helper.find_min_ir_version_for(model.opset_import, ignore_unknown=True)
     own_entries = {"nnrun.recipe": network.recipe.to_json(), "nnrun.labels": network.labels}

@@ -24,7 +24,7 @@ class Writer:
         self._casts: list[NodeProto] = []
         self._names, self._node_names = Names(), Names()
 
-    def main_graph(self, graph: Graph, name: str) -> GraphProto:
+    def main_graph(self, graph: Graph, name: str, output_types: list[Type]) -> GraphProto:
         self._names = Names([*(x.name for x in graph.inputs), *graph.outputs])
         for x in graph.inputs:
             if graph.outputs.get(x.name, x) is not x:
@@ -32,7 +32,7 @@ class Writer:
         proto = GraphProto(name=name, input=[_info(x.name, x.type) for x in graph.inputs])
         nodes = self._nodes(graph, {x: x.name for x in graph.inputs}, list(graph.outputs))
         proto.node.extend(self._casts + nodes)
-        proto.output.extend(_info(name, y.type) for name, y in graph.outputs.items())
+        proto.output.extend(map(_info, graph.outputs, output_types))
         return proto
 
     def _body(self, graph: Graph, name: str, captures: list[str]) -> GraphProto:
