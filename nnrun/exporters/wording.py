@@ -22,7 +22,9 @@ def amount(number: float | None, unit: str = "") -> str:
 
 def figures(number: float) -> str:
     """At least three figures, never with an exponent."""
-    return f"{number:,.{0 if abs(number) >= 99.95 else 1 if abs(number) >= 9.995 else 2 if abs(number) >= 1 else 3}f}"
+    return (
+        f"{number:,.{0 if abs(number) >= 99.95 else 1 if abs(number) >= 9.995 else 2 if abs(number) >= 0.9995 else 3}f}"
+    )
 
 
 def plural(count: int, noun: str) -> str:

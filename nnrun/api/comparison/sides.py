@@ -17,7 +17,7 @@ from nnrun.graph import MAIN, Array, Graph, Network, TensorType, Value
 from nnrun.graph.errors import InputError
 from nnrun.ops import Emitter
 from nnrun.transforms.layers import fixed_values, layer_of
-from nnrun.transforms.structure import prune, with_input_types
+from nnrun.transforms.structure import prune
 
 
 @dataclass(frozen=True)
@@ -69,12 +69,11 @@ def observed(session: Session, feed: Mapping[str, Any], *, split: bool, wanted: 
     model = session.model
     # A Session of its own, so that the caller's keeps its state and holds no plans for these outputs.
     with Session(model, **session.settings) as session:
-        types = model.inputs | input_types(model, feed)
-        graph = prune(with_input_types(model._graph, types))
+        graph = _typed_for(model, feed)
         fixed, users, outputs = fixed_values(graph), graph.users(), graph.outputs.values()
         inner = [y for node in graph.nodes for y in node.outputs if users[y] and y not in fixed and wanted(y)]
         inner = [y for y in inner if isinstance(y.type, TensorType)]
-        plan = session.plan(types)
+        plan = session.plan({x.name: x.type for x in graph.inputs})
         written, deferred = {name for step in plan.steps for name in step.outputs}, set(plan.deferred)
         whole = [y for y in inner if y.name in written or (y.producer and layer_of(y.producer) in deferred)]
         names = {y: y.name for y in whole} | {y: name for name, y in graph.outputs.items()}
@@ -87,10 +86,13 @@ def observed(session: Session, feed: Mapping[str, Any], *, split: bool, wanted: 
     return Side(graph, {y: as_tensor(data[y]) for y in order if y in data})
 
 
-def input_types(model: Model, feed: Mapping[str, Any]) -> dict[str, TensorType]:
-    """Raises InputError if the arrays do not suit the model."""
-    checked = dict(zip(model.inputs, checked_feed(model.inputs, feed)))
-    return {name: TensorType(x.dtype, x.shape) for name, x in checked.items() if isinstance(x, np.ndarray)}
+def _typed_for(model: Model, feed: Mapping[str, Any]) -> Graph:
+    """With the inputs' sizes known, the arithmetic on shapes is seen to be constant and is not compared."""
+    g, graph = Emitter(), model._graph
+    for x, data in zip(graph.inputs, checked_feed(model.inputs, feed)):
+        g.input(x.name, TensorType(data.dtype, data.shape) if isinstance(x.type, TensorType) else x.type)
+    copies = g.inline(graph, g.inputs)
+    return prune(g.finish({name: copies[y] for name, y in graph.outputs.items()}))
 
 
 def run_severed(

@@ -22,11 +22,12 @@ def as_csv(profile: dict[str, Any]) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerows(map(list, rows[:1]))
-    writer.writerows(map(_inert, row.values()) for row in rows)
+    writer.writerows(map(inert, row.values()) for row in rows)
     return text.getvalue()
 
 
-def _inert(cell: Any) -> Any:
+def inert(cell: Any) -> Any:
+    """A CSV cell that a spreadsheet shows as it is."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
 
 
