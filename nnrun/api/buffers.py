@@ -17,6 +17,16 @@ def checked_buffers(outputs: list[str], into: Mapping[str, Any]) -> dict[str, Ar
     return {name: _writable(name, into[name]) if name in into else None for name in outputs}
 
 
+def apart_from(buffers: dict[str, Array | None], feed: list[Data]) -> list[Data]:
+    """The inputs, with a copy of each that a result might overwrite while it is still needed."""
+    targets = [buffer for buffer in buffers.values() if buffer is not None]
+
+    def is_at_risk(x: Data) -> bool:
+        return isinstance(x, np.ndarray) and any(np.may_share_memory(x, target) for target in targets)
+
+    return [x.copy() if is_at_risk(x) else x for x in feed] if targets else feed
+
+
 def fill(buffers: dict[str, Array | None], results: list[Data]) -> list[Data]:
     """The results, each in its buffer if it has one."""
     for (name, buffer), result in zip(buffers.items(), results):

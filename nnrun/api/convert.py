@@ -2,19 +2,17 @@
 
 import io
 import logging
-import math
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO
 
-import numpy as np
-
+from nnrun.api.comparison.measuring import as_tensor, gap
 from nnrun.api.inputs import read_inputs
 from nnrun.api.loading import PathLike
 from nnrun.api.model import Model, load
 from nnrun.api.saving import Encoding, format_for
 from nnrun.api.session import Session
-from nnrun.graph import STRING, Data, Recipe
+from nnrun.graph import Array, Recipe
 
 log = logging.getLogger(__name__)
 
@@ -64,22 +62,9 @@ def convert(
         encoding.write(result._network, memory := io.BytesIO())
         target.write(written := memory.getvalue())
     actual = _run(load(written, password=password), feed)
-    return {name: _difference(expected[name], actual[name]) for name in expected}
+    return {name: gap(expected[name], actual.get(name)).relative for name in expected}
 
 
-def _run(model: Model, feed: Mapping[str, Any]) -> dict[str, Data]:
+def _run(model: Model, feed: Mapping[str, Any]) -> dict[str, Array]:
     with Session(model) as session:
-        return session.run(feed)
-
-
-def _difference(a: Data, b: Data) -> float:
-    if isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
-        return max(map(_difference, a, b), default=0.0)
-    if not isinstance(a, np.ndarray) or not isinstance(b, np.ndarray) or a.shape != b.shape or a.dtype == STRING:
-        return 0.0 if np.array_equal(a, b) else math.inf
-    a, b = (x.astype(np.complex128 if x.dtype.kind == "c" else np.float64) for x in (a, b))
-    finite = np.isfinite(a) & np.isfinite(b)
-    if not np.array_equal(a[~finite], b[~finite], equal_nan=True):
-        return math.inf
-    error, largest = np.abs(a[finite] - b[finite]).max(initial=0), np.abs(a[finite]).max(initial=0)
-    return float(error / (largest or 1))
+        return {name: as_tensor(data) for name, data in session.run(feed).items()}

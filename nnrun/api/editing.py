@@ -12,6 +12,7 @@ from nnrun.api.layers import Layers
 from nnrun.graph import SMALL, STRING, Array, Graph, Layer, Node, Value, Weights, dtype_name, is_float
 from nnrun.graph.errors import InputError, did_you_mean
 from nnrun.importers.native.attributes import check_attributes
+from nnrun.importers.native.schema import DTYPES
 from nnrun.ops import OPERATORS, Emitter
 
 
@@ -31,6 +32,8 @@ def as_weights(name: str, data: Any, dtype: np.dtype | None = None) -> Weights:
     if given.dtype.kind in "OU":
         given = given.astype(str).astype(STRING)
     dtype = given.dtype.newbyteorder("=") if dtype is None else dtype
+    if dtype_name(dtype) not in DTYPES:
+        raise InputError(f"The weights {name!r} are {dtype.name}, which a model cannot hold.")
     if (given.dtype == STRING) == (dtype == STRING):
         with np.errstate(all="ignore"):
             array = given.astype(dtype, order="C")

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any, Self
 
-from nnrun.api.buffers import checked_buffers, fill
+from nnrun.api.buffers import apart_from, checked_buffers, fill
 from nnrun.api.feed import checked_feed
 from nnrun.api.model import Model
 from nnrun.engine import Engine, Program, Settings
@@ -129,8 +129,8 @@ class Session:
         times: list[StepTime] | None,
     ) -> dict[str, Data]:
         names = list(self.model.outputs if outputs is None else outputs)
-        feed = checked_feed(self.model.inputs, inputs)
         buffers = checked_buffers(names, into)
+        feed = apart_from(buffers, checked_feed(self.model.inputs, inputs))
         with self._turn(outputs) as program:
             results = fill(buffers, program.run(feed, self._state, times))
             self._state.commit()

@@ -1,5 +1,6 @@
 """nnrun convert"""
 
+import math
 import sys
 from pathlib import Path
 from typing import Any
@@ -95,8 +96,11 @@ def _new_password(opener: Opener, file: Path | None) -> str:
 
 def _report(differences: dict[str, float], tolerance: float) -> None:
     for name, share in differences.items():
-        note(f"{name}: differs by {share:.2g} of its largest value" if share else f"{name}: identical")
-    if any(share > tolerance for share in differences.values()):
+        if math.isnan(share):
+            note(f"{name}: holds NaN. If the source gives that too, choose another input with --check-input.")
+        else:
+            note(f"{name}: differs by {share:.2g} of its largest value" if share else f"{name}: identical")
+    if not all(share <= tolerance for share in differences.values()):
         raise nnrun.Error(
             f"The result was written, but differs from the source by more than the tolerance of {tolerance:g}. "
             "`nnrun compare` finds the first layer that differs."

@@ -11,6 +11,7 @@ from typing import Any
 from nnrun.graph.errors import ModelError, did_you_mean
 
 SCHEMA = json.loads(Path(__file__).with_name("model-text.schema.json").read_bytes())
+DTYPES = SCHEMA["$defs"]["dtype"]["enum"]
 #: Of objects and arrays. A body within a body takes five.
 MAX_DEPTH = 200
 

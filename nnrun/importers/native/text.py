@@ -79,7 +79,9 @@ class Reader:
                     define(value, entry)
             except ModelError as error:
                 raise ModelError(f"in the node {node.get('name', node['op'])!r}, {error}") from None
-        outputs = ((entry["name"], find(entry.get("value", entry["name"]))) for entry in map(_in_full, data["outputs"]))
+        outputs = (
+            (entry["name"], find(entry.get("value") or entry["name"])) for entry in map(_in_full, data["outputs"])
+        )
         return g.finish(_unique("outputs", outputs))
 
     def _emit(self, g: Emitter, node: Json, inputs: list[Value | None], declared: list[Json]) -> list[Value]:
@@ -113,7 +115,7 @@ class Reader:
 
     def _weights(self, entry: Json) -> Weights:
         what = f"the tensor {entry['name']!r}" if "name" in entry else "a tensor"
-        dtype, stored = dtype_named(entry["dtype"]), dtype_named(entry.get("stored_dtype", entry["dtype"]))
+        dtype, stored = dtype_named(entry["dtype"]), dtype_named(entry.get("stored_dtype") or entry["dtype"])
         shape, size = tuple(entry["shape"]), math.prod(entry["shape"])
         if math.prod(filter(None, shape)) >= 1 << 58:
             raise ModelError(f"{what} has an impossible shape")

@@ -10,7 +10,7 @@ import pytest
 import nnrun
 from nnrun.graph import Dim, OptionalType, SequenceType, TensorType, dtype_named
 from nnrun.graph.errors import MissingWeightsError, ModelError, UnsupportedError
-from nnrun.importers.native.schema import SCHEMA, check
+from nnrun.importers.native.schema import DTYPES, SCHEMA, check
 from tests.stored.specimen import PIXELS, SCORES, assert_runs, specimen
 from tests.support import graph_of, model_of, noise
 
@@ -63,7 +63,7 @@ def test_an_edit_takes_effect_and_types_follow():
     np.testing.assert_allclose(run(edited, pixels=PIXELS)["scores"], expected)
 
 
-@pytest.mark.parametrize("name", sorted(set(SCHEMA["$defs"]["dtype"]["enum"]) - {"string"}))
+@pytest.mark.parametrize("name", sorted(set(DTYPES) - {"string"}))
 @pytest.mark.parametrize("shape", [(), (0, 3), (2, 32), (5, 13)])
 def test_every_element_type_keeps_its_bits(name, shape):
     dtype = dtype_named(name)
