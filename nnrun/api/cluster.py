@@ -8,6 +8,7 @@ import pickle
 import site
 import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 #: The most inputs that a worker is sent at a time.
 CHUNK = 64
+QUIET = {"RAY_BACKEND_LOG_LEVEL": "fatal"}
 HOME_VARIABLES = ("HOME", "USERPROFILE")
 
 
@@ -35,6 +37,7 @@ def infer_on_ray(
     named: Mapping[str, Input] | None = None,
     recursive: bool = False,
     recipe: Recipe | None = None,
+    keep_feed: bool = False,
     on_error: Callable[[Error], object] | None = None,
     **options: Any,
 ) -> Generator[Result, None, None]:
@@ -42,6 +45,7 @@ def infer_on_ray(
 
     Workers read the model and the inputs themselves, so paths must mean the same on every machine. If Ray is not
     running in this process yet, it joins the cluster at `address`; "local" starts one on the loopback interface.
+    A Result's `feed` is empty without `keep_feed`, since it is usually most of what would cross the network.
     """
     listed = list(sources(inputs, recursive))
     if not listed:
@@ -51,20 +55,22 @@ def infer_on_ray(
         session = open_session()
         return Job(session, Reader(session.model, recipe, named or {}), **options)
 
+    home = dict.fromkeys(HOME_VARIABLES, str(Path.home())) if address == "local" else {}
     with _connected(address) as ray:
-        workers = max(1, int(ray.cluster_resources().get("CPU", 1)) // cpus_per_worker)
+        cpus, gpus = (ray.cluster_resources().get(kind, 0) for kind in ("CPU", "GPU"))
+        if address == "local" and (cpus < cpus_per_worker or gpus < gpus_per_worker):  # Ray would wait for ever
+            raise UnsupportedError(
+                f"A worker needs more than the {cpus:g} cores and {gpus:g} GPUs that Ray finds here."
+            )
+        workers = max(1, int(cpus) // cpus_per_worker)
         batch = options.get("batch") or 1
         size = batch * max(1, min(CHUNK, -(-len(listed) // workers)) // batch)
-        chunks = [{"sources": _packed(listed[start : start + size])} for start in range(0, len(listed), size)]
+        chunks = [{"sources": pickle.dumps(listed[start : start + size])} for start in range(0, len(listed), size)]
         dataset = ray.data.from_items(chunks, override_num_blocks=len(chunks))
         dataset.context.execution_options.preserve_order = True
         dataset = dataset.flat_map(
             _Worker,
-            fn_constructor_args=(
-                open_job,
-                Path.cwd(),
-                dict.fromkeys(HOME_VARIABLES, str(Path.home())) if address == "local" else {},
-            ),
+            fn_constructor_args=(open_job, keep_feed, Path.cwd(), home),
             compute=ray.data.ActorPoolStrategy(min_size=1, max_size=workers, initial_size=min(workers, len(chunks))),
             num_cpus=cpus_per_worker,
             num_gpus=gpus_per_worker,
@@ -76,13 +82,16 @@ def infer_on_ray(
 
 
 class _Worker:
-    """Sends back outcomes, the notes that it logged on the way, and any failure that ends the whole job."""
+    """Sends back outcomes, the notes that it logged on the way, and any failure that ends the whole job.
 
-    def __init__(self, open_job: Callable[[], Job], folder: Path, environment: dict[str, str]) -> None:
+    They travel pickled, since Ray Data keeps rows in columns of one type.
+    """
+
+    def __init__(self, open_job: Callable[[], Job], keep_feed: bool, folder: Path, environment: dict[str, str]) -> None:
         os.environ.update(environment)
         with contextlib.suppress(OSError):  # absolute paths work without it
             os.chdir(folder)
-        self._open_job = open_job
+        self._open_job, self._keep_feed = open_job, keep_feed
         self._job: Job | None = None
         self._notes = logging.handlers.BufferingHandler(capacity=1000)
         logging.getLogger("nnrun").addHandler(self._notes)
@@ -92,6 +101,8 @@ class _Worker:
         try:
             job = self._job = self._job or self._open_job()
             for outcome in job.over(pickle.loads(row["sources"])):
+                if isinstance(outcome, Result) and not self._keep_feed:
+                    outcome = replace(outcome, feed={})
                 yield self._message(outcome, fatal=False)
         except Error as error:
             yield self._message(error, fatal=True)
@@ -99,12 +110,7 @@ class _Worker:
     def _message(self, outcome: Result | Error, fatal: bool) -> dict[str, bytes]:
         notes = [(record.levelno, record.getMessage()) for record in self._notes.buffer]
         self._notes.flush()
-        return {"message": _packed((notes, outcome, fatal))}
-
-
-def _packed(data: object) -> bytes:
-    """Ray Data keeps rows in columns of one type, which results do not fit."""
-    return pickle.dumps(data)
+        return {"message": pickle.dumps((notes, outcome, fatal))}
 
 
 def _unpacked(rows: Iterable[dict[str, bytes]]) -> Iterator[Result | Error]:
@@ -120,7 +126,7 @@ def _unpacked(rows: Iterable[dict[str, bytes]]) -> Iterator[Result | Error]:
 @contextlib.contextmanager
 def _connected(address: str) -> Iterator[Any]:
     with tempfile.TemporaryDirectory() as scratch:
-        with _environment(_private(Path(scratch)) if address == "local" else {}):
+        with _environment(QUIET | (_private(Path(scratch)) if address == "local" else {})):
             try:
                 import ray
                 import ray.data

@@ -9,11 +9,12 @@ import numpy as np
 from nnrun.api.ahead import WORKERS, map_ahead
 from nnrun.api.batches import can_join, joined, share_of
 from nnrun.api.inputs import Input, Item, Reader, Source, sources
-from nnrun.api.result import Result, placement_of
+from nnrun.api.result import Result, Scene
 from nnrun.api.session import Session
 from nnrun.graph import Data, Graph, Recipe
 from nnrun.graph.errors import Error, InputError, RunError, ShapeError
 from nnrun.media.arrays import plain_arrays
+from nnrun.media.frames import filling
 from nnrun.media.heads import detections, guess_head, top_classes
 
 
@@ -140,13 +141,16 @@ class Job:
         outputs = {name: values[name] for name in self._wanted}
         arrays, recipe, labels = plain_arrays(outputs), self.reader.recipe, self.labels or ()
         head = "raw" if self._inner else recipe.head or guess_head(arrays, bool(labels or self.top))
+        placement = item.placement or filling([array.shape for array in item.feed.values()], recipe.layout)
         top = found = None
         if head == "classes":
             top = top_classes(arrays, labels, self.top)
         elif head != "raw":
-            found = detections(head, arrays, labels, recipe, placement_of(item, recipe))[: self.top]
+            found = detections(head, arrays, labels, recipe, placement)[: self.top]
         layers = {name: values[name] for name in self._traced if self.keep_layers}
-        return Result(item.name, item.feed, outputs, top, found, layers, item, recipe, len(labels))
+        return Result(
+            item.name, item.feed, outputs, top, found, layers, Scene(item.picture, placement, recipe, len(labels))
+        )
 
 
 def _blaming(item: Item, error: Error) -> Error:

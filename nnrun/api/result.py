@@ -5,15 +5,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnrun.api.inputs import Item, load_input
+from nnrun.api.inputs import Input, about, load_input
 from nnrun.graph import Array, Data, Recipe
 from nnrun.graph.errors import InputError
 from nnrun.media.arrays import plain_arrays
-from nnrun.media.frames import Placement, filling
+from nnrun.media.frames import Placement
 from nnrun.media.heads import Detection, Prediction
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What it takes to draw a result. The picture is decoded again for that, so results stay small."""
+
+    picture: "Input | None"
+    placement: Placement
+    recipe: Recipe
+    classes: int
 
 
 @dataclass(frozen=True)
@@ -26,13 +36,11 @@ class Result:
     feed: dict[str, Array] = field(repr=False)
     outputs: dict[str, Data] = field(repr=False)
     #: Best first. None unless the model is a classifier, or a detector.
-    top: list[Prediction] | None = None
-    detections: list[Detection] | None = None
+    top: list[Prediction] | None
+    detections: list[Detection] | None
     #: The value of every tensor in running order, if `infer` was asked to keep them.
-    layers: dict[str, Data] = field(default_factory=dict, repr=False)
-    _item: Item = field(default_factory=lambda: Item(""), repr=False)
-    _recipe: Recipe = field(default_factory=Recipe, repr=False)
-    _classes: int = field(default=0, repr=False)
+    layers: dict[str, Data] = field(repr=False)
+    _scene: Scene = field(repr=False)
 
     def to_json(self, outputs: bool = True) -> dict[str, Any]:
         """Plain lists and dicts, as `infer --json` prints them. A complex number is a pair."""
@@ -48,19 +56,13 @@ class Result:
         """The picture with its boxes or its best class; or else the output itself, as a mask or a picture."""
         from nnrun.media.drawing import annotated, output_picture
 
-        found = self.detections if self.top is None else self.top[:1]
+        scene, found = self._scene, self.detections if self.top is None else self.top[:1]
         if found is None:
-            placement = placement_of(self._item, self._recipe)
-            return output_picture(plain_arrays(self.outputs), self._classes, self._recipe, placement)
-        if self._item.picture is None:
-            raise InputError(f"{self.input} is not a picture, so there is nothing to draw on.")
-        return annotated(load_input(self._item.picture), found)
-
-
-def placement_of(item: Item, recipe: Recipe) -> Placement:
-    return item.placement or filling(
-        max((array.shape for array in item.feed.values()), key=len, default=()), recipe.layout
-    )
+            return output_picture(plain_arrays(self.outputs), scene.classes, scene.recipe, scene.placement)
+        with about(self.input):
+            if scene.picture is None:
+                raise InputError("This is not a picture, so there is nothing to draw on.")
+            return annotated(load_input(scene.picture), found)
 
 
 def _listed(array: Array) -> Any:

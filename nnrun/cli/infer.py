@@ -93,6 +93,7 @@ def infer(
         if ray and listed:
             options["cpus_per_worker"] = settings["threads"] = settings.get("threads") or 1
             options["gpus_per_worker"] = int(settings.get("device") == "cuda")
+            options["keep_feed"] = destinations.save_input is not None
             results = nnrun.infer_on_ray(open_session, listed, address=ray, **options)
         else:
             results = nnrun.infer(stack.enter_context(nnrun.Session(loaded, **settings)), listed, **options)

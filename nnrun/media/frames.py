@@ -53,8 +53,9 @@ def possible_layouts(dims: Shape) -> list[Layout]:
     return [layout for layout, axis in axes.items() if len(dims) in (3, 4) and holds_channels(dims[axis])]
 
 
-def filling(shape: tuple[int, ...], layout: Layout | None) -> Placement:
-    """For a ready-made tensor, which is its own original. One that holds no picture measures 1 by 1."""
+def filling(shapes: list[tuple[int, ...]], layout: Layout | None) -> Placement:
+    """For ready-made tensors, which are their own original. If they hold no picture, it measures 1 by 1."""
+    shape = max(shapes, key=len, default=())
     layouts = [layout] if layout and len(shape) >= 3 else possible_layouts(shape)
     height, width = (1, 1) if not layouts else shape[-2:] if layouts[0] == "nchw" else shape[-3:-1]
     return Placement((width, height), (width, height), (width, height))
