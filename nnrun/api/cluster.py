@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nnrun.api.infer import Job, reported
+from nnrun.api.infer import Job, Outcomes, reported
 from nnrun.api.inputs import Input, Reader, sources
 from nnrun.api.result import Result
 from nnrun.api.session import Session
@@ -113,7 +113,7 @@ class _Worker:
         return {"message": pickle.dumps((notes, outcome, fatal))}
 
 
-def _unpacked(rows: Iterable[dict[str, bytes]]) -> Iterator[Result | Error]:
+def _unpacked(rows: Iterable[dict[str, bytes]]) -> Outcomes:
     for row in rows:
         notes, outcome, fatal = pickle.loads(row["message"])
         for level, note in notes:

@@ -1,8 +1,9 @@
 """Running a model over files."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from nnrun.graph.errors import Error, InputError, RunError, ShapeError
 from nnrun.media.arrays import plain_arrays
 from nnrun.media.frames import filling
 from nnrun.media.heads import detections, guess_head, top_classes
+
+#: For each input its Result, or the Error that it alone is to blame for.
+Outcomes: TypeAlias = Generator[Result | Error, None, None]
 
 
 def infer(
@@ -50,21 +54,20 @@ def infer(
     return reported(job.over(sources(inputs, recursive)), on_error)
 
 
-def reported(
-    outcomes: Iterable[Result | Error], on_error: Callable[[Error], object] | None
-) -> Generator[Result, None, None]:
-    for outcome in outcomes:
-        if isinstance(outcome, Result):
-            yield outcome
-        elif on_error:
-            on_error(outcome)
-        else:
-            raise outcome
+def reported(outcomes: Outcomes, on_error: Callable[[Error], object] | None) -> Generator[Result, None, None]:
+    with closing(outcomes):  # so that reading stops now, and not when the traceback is dropped
+        for outcome in outcomes:
+            if isinstance(outcome, Result):
+                yield outcome
+            elif on_error:
+                on_error(outcome)
+            else:
+                raise outcome
 
 
 @dataclass
 class Job:
-    """One call of `infer`. An input's outcome is its Result, or the Error that it alone is to blame for."""
+    """One call of `infer`, or a Ray worker's part in one."""
 
     session: Session
     reader: Reader
@@ -87,11 +90,11 @@ class Job:
         if self.keep_layers or self.check_finite:
             self._traced = [value.name for node in model._graph.nodes for value in node.outputs]
 
-    def over(self, sources: Iterable[Source]) -> Iterator[Result | Error]:
+    def over(self, sources: Iterable[Source]) -> Outcomes:
         with closing(map_ahead(self._read, sources, 2 * WORKERS + (self.batch or 0))) as items:
             yield from self.outcomes(items)
 
-    def outcomes(self, items: Iterable[Item | Error]) -> Iterator[Result | Error]:
+    def outcomes(self, items: Iterable[Item | Error]) -> Outcomes:
         group: list[Item] = []
         for item in items:
             if group and (isinstance(item, Error) or not can_join(item.feed, group[0].feed)):
@@ -116,7 +119,7 @@ class Job:
     def _size(self, item: Item) -> int:
         return (self.batch or self.reader.batch_of(item) or 1) if can_join(item.feed, item.feed) else 1
 
-    def _run(self, group: list[Item]) -> Iterator[Result | Error]:
+    def _run(self, group: list[Item]) -> Outcomes:
         size = self._size(group[0])
         feed = joined([item.feed for item in group], size) if size > 1 else group[0].feed
         names = [*dict.fromkeys(self._wanted + self._traced)] if self.outputs or self._traced else None

@@ -108,11 +108,11 @@ def test_a_result_does_not_wait_for_the_next_input():
 
 
 def test_reading_stays_a_few_inputs_ahead_and_stops_with_the_consumer():
-    drawn = itertools.count()
+    drawn, others = itertools.count(), set(threading.enumerate())
     results = nnrun.infer(nnrun.Session(echo(1, 2, 5)), (X for _ in drawn))
     assert len(list(itertools.islice(results, 50))) == 50
     results.close()
-    for thread in threading.enumerate():
+    for thread in set(threading.enumerate()) - others:
         if thread.name.startswith(("nnrun-read", "nnrun-list")):
             thread.join(timeout=30)
             assert not thread.is_alive()

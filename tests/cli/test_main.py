@@ -38,7 +38,8 @@ def test_the_version():
 
 
 def test_the_choices_that_help_spells_out_are_the_librarys():
-    assert (inputs.PRESETS, inputs.HEADS) == (list(PRESETS), list(typing.get_args(Head)))
+    assert list(PRESETS) == inputs.PRESETS
+    assert list(typing.get_args(Head)) == inputs.HEADS
 
 
 @pytest.mark.parametrize(("words", "offer"), [("nnrun inf", "infer"), ("nnrun infer m.xml --fit l", "letterbox")])

@@ -45,10 +45,11 @@ def numbers(text: str) -> tuple[float, ...]:
 
 
 def cores(text: str) -> tuple[int, ...]:
-    if not re.fullmatch(r"\d+(-\d+)?(,\d+(-\d+)?)*", text):
+    parts = [re.fullmatch(r"(\d{1,4})(?:-(\d{1,4}))?", part) for part in text.split(",")]
+    spans = [range(int(part[1]), int(part[2] or part[1]) + 1) if part else range(0) for part in parts]
+    if not all(spans):
         raise ValueError(f"{text!r} is not a list of cores such as 0,2,4-7.")
-    spans = [part.split("-") for part in text.split(",")]
-    return tuple(core for span in spans for core in range(int(span[0]), int(span[-1]) + 1))
+    return tuple(core for span in spans for core in span)
 
 
 def named_shape(text: str) -> tuple[str, tuple[int, ...]]:
