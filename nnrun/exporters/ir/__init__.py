@@ -6,8 +6,9 @@ from lxml import etree
 
 from nnrun.exporters.ir.constants import BinFile
 from nnrun.exporters.ir.document import Writer
-from nnrun.exporters.ir.lowering import lower
+from nnrun.exporters.ir.lowering import FALLBACKS, STATE, lower
 from nnrun.exporters.ir.metadata import write_metadata
+from nnrun.exporters.ir.table import TRANSLATIONS
 from nnrun.graph import Network
 from nnrun.graph.errors import InputError, UnsupportedError
 from nnrun.transforms.structure import squash
@@ -29,3 +30,8 @@ def export_ir(network: Network, stem: str, *, version: int = 11) -> dict[str, It
         f"{stem}.bin": weights.chunks,
         f"{stem}.xml": [etree.tostring(root, encoding="UTF-8", xml_declaration=True)],
     }
+
+
+def supported_operators() -> list[str]:
+    """The operators that can be written as IR, though not always with every option."""
+    return sorted({*TRANSLATIONS, *FALLBACKS, *STATE})

@@ -11,10 +11,13 @@ from nnrun.exporters.ir.table import PREFIX, TRANSLATIONS, translate
 from nnrun.graph import Graph, Node, TensorType, Value
 from nnrun.graph.errors import MissingWeightsError, UnsupportedError
 from nnrun.ops import OPERATORS, Emitter
+from nnrun.transforms.decompose import DECOMPOSITIONS
 from nnrun.transforms.rewrite import rewrite, rule
 
 #: These stay operators until they are written, since a placeholder that nothing reads would be pruned.
 STATE = {"ReadState", "WriteState"}
+#: For operators that have no translation of their own.
+FALLBACKS = {op: decomposition for op, decomposition in DECOMPOSITIONS.items() if op not in TRANSLATIONS}
 
 
 def lower(graph: Graph, version: int) -> Graph:
@@ -25,7 +28,8 @@ def lower(graph: Graph, version: int) -> Graph:
         return translate(g, node, version) if node.op in TRANSLATIONS else None
 
     graph = with_typed_bodies(graph, [value.type for value in graph.inputs])
-    graph = rewrite(rewrite(graph, [pair_as_fake_quantize]), [reshaped_weights, constant_arithmetic, to_layers])
+    graph = rewrite(graph, [pair_as_fake_quantize])  # first, while the producers of a node are still operators
+    graph = rewrite(graph, [reshaped_weights, constant_arithmetic, to_layers, *FALLBACKS.values()])
     problems: dict[str, str] = {}
     for problem, example in (
         *_operator_problems(graph),

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.exporters.ir.table import Translator, dtype_of, translates
+from nnrun.exporters.ir.table import Translator, dtype_of, require, translates
 from nnrun.graph import Value
 
 REDUCTIONS = {"add": "sum", "mul": "prod", "max": "max", "min": "min"}
@@ -46,6 +46,7 @@ def scatter_elements(g: Translator, x: Value, indices: Value, updates: Value, *,
     inputs = x, _from_start(g, indices, g.size(x, axis)), updates, axis
     if reduction == "none":
         return g.layer("ScatterElementsUpdate-3", *inputs)
+    require(reduction in REDUCTIONS, f"IR has no counterpart of reduction={reduction}")
     return g.layer("ScatterElementsUpdate-12", *inputs, reduction=REDUCTIONS[reduction], use_init_val=True)
 
 
@@ -54,6 +55,7 @@ def scatter_nd(g: Translator, x: Value, paths: Value, updates: Value, *, reducti
     inputs = x, _paths_from_start(g, x, paths, 0), updates
     if reduction == "none":
         return g.layer("ScatterNDUpdate-4", *inputs)
+    require(reduction in REDUCTIONS, f"IR has no counterpart of reduction={reduction}")
     return g.layer("ScatterNDUpdate-15", *inputs, reduction=REDUCTIONS[reduction])
 
 
