@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from nnrun.api.feed import checked_feed
 from nnrun.api.inputs import read_inputs
 from nnrun.api.model import Model, PathLike, load
 from nnrun.api.session import Session
@@ -58,7 +59,8 @@ def bench(
     start = time.perf_counter()
     loaded = model if isinstance(model, Model) else model() if callable(model) else load(model)
     load_ms = _ms_since(start)
-    feed = inputs if isinstance(inputs, Mapping) else read_inputs(loaded, inputs, recipe=recipe)
+    given = inputs if isinstance(inputs, Mapping) else read_inputs(loaded, inputs, recipe=recipe)
+    feed = dict(zip(loaded.inputs, checked_feed(loaded.inputs, given)))
 
     start = time.perf_counter()
     with Session(loaded, **settings) as session:

@@ -117,7 +117,7 @@ def profile(
     """Time each step of the plan over several runs. Without `inputs`, seeded ones are made."""
     if iterations < 1:
         raise InputError(f"A profile takes at least one iteration, not {iterations}.")
-    if isinstance(model, Model):
+    if not isinstance(model, Session):
         with Session(model) as session:
             return profile(session, inputs, iterations=iterations, warmup=warmup)
     session = model

@@ -79,7 +79,7 @@ def plan_of(model: Model, settings: dict[str, Any]) -> PlanSummary:
 
 
 def _totals(layers: list[LayerSummary]) -> Totals:
-    nested = [layer for _, layer in walk(layers)]
+    nested = list(walk(layers))
     costs = [layer.cost for layer in layers if layer.cost]
     return Totals(
         layers=len(layers),

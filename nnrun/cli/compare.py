@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -20,10 +20,6 @@ from nnrun.cli.shared import (
     size_options,
 )
 from nnrun.cli.shared.options import FILE, given, group
-from nnrun.cli.shared.tables import Row, print_facts, print_lines, print_table
-
-if TYPE_CHECKING:
-    from nnrun.api.comparison import Comparison
 
 #: The settings that change results, which each side has for itself.
 PER_SIDE = ("device", "precision", "reference", "fusion")
@@ -78,76 +74,39 @@ def compare(
       nnrun compare samples/digits.onnx samples/digits.xml samples/seven.png
       nnrun compare samples/digits.onnx --reference
     """
-    from nnrun.api.inputs import read_inputs
+    from nnrun.api.comparison.sides import is_saved
+    from nnrun.cli.shared.comparisons import print_comparison
     from nnrun.exporters.wording import running_on
 
-    b = b or a
-    if _is_saved(a):
-        a, b = b, a
-    if _is_saved(a):
+    a, b = (b, a) if b and is_saved(a) else (a, b or a)
+    if is_saved(a):
         raise click.UsageError("At least one of A and B must be a model.")
-    if _is_saved(b):
+    theirs: nnrun.Session | str = b
+    if is_saved(b):
         model = sizes.apply(replace(opener, weights=a_weights or opener.weights).load(a))
-        ours = nnrun.Session(model, **settings | first)
-        theirs: Any = b
+        ours, how = nnrun.Session(model, **settings | first), "saved tensors"
     else:
         other = sizes.apply(opener.load(b))
-        same = (a, a_weights) == (b, opener.weights)
-        model = other if same else sizes.apply(replace(opener, weights=a_weights).load(a))
-        ours = nnrun.Session(model, **{k: v for k, v in settings.items() if k not in PER_SIDE} | first)
+        model = (
+            other if (a, a_weights) == (b, opener.weights) else sizes.apply(replace(opener, weights=a_weights).load(a))
+        )
+        ours = nnrun.Session(model, **{name: settings[name] for name in settings if name not in PER_SIDE} | first)
         theirs = nnrun.Session(other, **settings)
-        if same and ours.settings == theirs.settings:
+        how = running_on(theirs.settings)
+        if model is other and ours.settings == theirs.settings:
             note("Both sides are one model under the same settings. Add, say, --reference to run B in another way.")
-    feed = read_inputs(model, inputs, recipe=recipe) if inputs or not _is_saved(b) else None
+    feed = nnrun.read_inputs(model, inputs, recipe=recipe) if inputs or not is_saved(b) else None
     result = nnrun.compare(ours, theirs, feed, **given(rtol=rtol, atol=atol))
 
     for side, names in zip("AB", result.unpaired):
         if names:
-            note(f"In {side}, these have no counterpart and were not compared: {', '.join(map(repr, names))}.")
+            more = f" and {len(names) - 5:,} more" if names[5:] else ""
+            note(
+                f"In {side}, these have no counterpart and were not compared: {', '.join(map(repr, names[:5]))}{more}."
+            )
     if as_json:
         echo_json(asdict(result), indent=2)
     else:
-        how = "saved tensors" if _is_saved(b) else running_on(theirs.settings)
-        print_facts({"A": f"{a} ({running_on(ours.settings)})", "B": f"{b} ({how})"})
-        _print(result, everything)
+        print_comparison(result, {"A": f"{a} ({running_on(ours.settings)})", "B": f"{b} ({how})"}, everything)
     if result.first_difference is not None:
         raise click.exceptions.Exit(1)
-
-
-def _is_saved(side: str) -> bool:
-    return Path(side).suffix.lower() in (".npz", ".npy") or Path(side).is_dir()
-
-
-def _print(result: "Comparison", everything: bool) -> None:
-    from nnrun.exporters.wording import plural
-
-    tensors, total = result.tensors, plural(len(result.tensors), "tensor")
-    at = next((index for index, tensor in enumerate(tensors) if tensor.differs), None)
-    worst = max(range(len(tensors)), key=lambda index: tensors[index].error)
-    centre = worst if at is None else at
-    outputs = {index for index, tensor in enumerate(tensors) if tensor.paired_by == "output"}
-    shown = {
-        index for index in range(len(tensors)) if everything or len(tensors) <= 20 or abs(index - centre) <= 3
-    } | outputs
-
-    rows = []
-    for index, tensor in enumerate(tensors):
-        if index in shown:
-            own = "?" if tensor.own_error is None else f"{tensor.own_error:.1e}"
-            cells = [*tensor.layer, tensor.paired_by, f"{tensor.error:.1e}", own, "differs" * tensor.differs]
-            rows.append(Row(cells, style="bold red" if index == at else "red" * tensor.differs))
-        elif index == 0 or index - 1 in shown:
-            rows.append(Row(["...", *[""] * 5], style="dim"))
-    print_lines("")
-    print_table(Row(["Layer", "Type", "Paired by", "Error", "Own error", ""]), rows, left=3)
-
-    bound = f"{result.rtol:g} of the largest value" + f" plus {result.atol:g}" * bool(result.atol)
-    if at is None:
-        print_lines(f"No difference in {total}. The largest error is {tensors[worst].error:.1e}.")
-        return
-    print_lines(
-        f"{sum(tensor.differs for tensor in tensors):,} of {total} differ by more than {bound}.",
-        f"First difference: {result.first_difference} ({tensors[at].layer.type})",
-        *(f"  In {side}: {type} {name}" for side, layers in zip("AB", tensors[at].layers) for name, type in layers[:8]),
-        *(f"  {cause}" for cause in result.causes),
-    )

@@ -51,8 +51,8 @@ def cost(node: Node) -> Cost | None:
 
 
 def busiest(nodes: Iterable[Node]) -> Node:
-    """The node that does the most arithmetic. One whose cost is unknown is judged by its number of attributes."""
-    return max(nodes, key=lambda node: ((cost(node) or Cost()).flops, len(node.attributes)))
+    """The node that does the most work. Where costs are unknown, the number of attributes has to tell."""
+    return max(nodes, key=lambda node: (bool(node.bodies), (cost(node) or Cost()).flops, len(node.attributes)))
 
 
 def fixed_values(graph: Graph) -> dict[Value, list[Value]]:
@@ -118,12 +118,12 @@ def summarize_layers(graph: Graph, counted: set[Any] | None = None) -> list[Laye
     return layers
 
 
-def walk(layers: Iterable[LayerSummary], depth: int = 0) -> Iterator[tuple[int, LayerSummary]]:
-    """Every layer, those of sub-graphs included, with how deeply it is nested."""
+def walk(layers: Iterable[LayerSummary]) -> Iterator[LayerSummary]:
+    """Every layer, those of sub-graphs included."""
     for layer in layers:
-        yield depth, layer
+        yield layer
         for body in layer.bodies.values():
-            yield from walk(body, depth + 1)
+            yield from walk(body)
 
 
 def _is_parameter(constant: Value) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nnrun.api.comparison.blame import blame, stretches
-from nnrun.api.comparison.findings import Finding, findings
+from nnrun.api.comparison.findings import Finding, findings, left_to_chance
 from nnrun.api.comparison.measuring import Tolerance
 from nnrun.api.comparison.pairing import all_names, paired
 from nnrun.api.comparison.sides import Side, feed_for, observed, read_saved, saved_side
@@ -17,7 +17,7 @@ from nnrun.api.model import Model, PathLike
 from nnrun.api.session import Session
 from nnrun.graph import Layer, Node, format_shape
 from nnrun.graph.errors import InputError
-from nnrun.transforms.layers import busiest, layer_of
+from nnrun.transforms.layers import busiest, fixed_values, layer_of
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,9 @@ def compare(
     with ExitStack() as stack:
 
         def session(side: Model | Session) -> Session:
-            (side if isinstance(side, Model) else side.model)._reveal("compare its layers")
-            return stack.enter_context(Session(side)) if isinstance(side, Model) else side
+            side = side if isinstance(side, Session) else stack.enter_context(Session(side))
+            side.model._reveal("compare its layers")
+            return side
 
         a = session(a)
         if isinstance(b, Model | Session):
@@ -129,12 +130,13 @@ def _comparison(a: Side, b: Side, found: list[Finding], tolerance: Tolerance) ->
                 paired_by=finding.pair.by,
                 error=finding.gap.relative,
                 absolute_error=finding.gap.absolute,
-                own_error=finding.own and finding.own.relative,
+                own_error=finding.own.relative if finding.own else None,
                 differs=not tolerance.allows(finding.gap),
             )
         )
     unpaired_a = [name for name, y in a.graph.outputs.items() if y not in ours]
-    unpaired_b = [name for name, y in b.graph.outputs.items() if y not in theirs]
+    constant = {name for x in fixed_values(a.graph) for name in all_names(x)}
+    unpaired_b = [name for name, y in b.graph.outputs.items() if y not in theirs and name not in constant]
     return Comparison(first_difference, causes, tensors, (unpaired_a, unpaired_b), tolerance.rtol, tolerance.atol)
 
 
@@ -148,6 +150,8 @@ def _symptoms(finding: Finding, a: Side, b: Side, tolerance: Tolerance) -> list[
         return [f"{side} gives NaN." for side, array in (("A", x), ("B", y)) if (array != array).any()]
     if math.isinf(finding.gap.absolute) and x.shape != y.shape:
         return [f"A gives {format_shape(x.shape)}, and B gives {format_shape(y.shape)}."]
+    if finding.pair.a in left_to_chance(a.graph):
+        return ["It depends on random numbers, which differ from run to run."]
     if finding.own and tolerance.allows(finding.own):
         return ["Its own error is within the tolerance: the difference built up over earlier layers."]
     return []

@@ -1,18 +1,30 @@
 """Each pair's accumulated error and its own, and which pairs turn out to be mistaken."""
 
-import math
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Flag, auto
 from typing import Any
 
 from nnrun.api.comparison.measuring import Gap, Tolerance, aligned, gap
 from nnrun.api.comparison.pairing import Pair
 from nnrun.api.comparison.sides import Side, run_severed
-from nnrun.graph import Array, TensorType, Value
+from nnrun.graph import Array, Graph, TensorType, Value
 from nnrun.graph.errors import Error
 
 #: An own error this many times the accumulated one shows that the layer was fed something that it does not take.
 SPOILED = 10
+RANDOM = ("Random", "Bernoulli", "Multinomial")
+
+
+class Next(Flag):
+    """What holds for some of the compared tensors that come next after a value."""
+
+    DIFFERS = auto()
+    #: Its own error is beyond the tolerance.
+    FALTERS = auto()
+    #: Its own error is also far beyond its accumulated one.
+    SPOILED = auto()
 
 
 @dataclass(frozen=True)
@@ -64,27 +76,42 @@ def _mistaken(a: Side, b: Side, found: list[Finding], tolerance: Tolerance) -> s
     What gives one away is that the next tensors agree again, while A goes wrong there when it is fed B's tensor.
     """
     outputs = {*a.graph.outputs.values(), *(b.graph.outputs.values() if b.graph.nodes else ())}
-    at = {finding.pair.a: finding for finding in found}
+    at, random = {finding.pair.a: finding for finding in found}, left_to_chance(a.graph)
+
+    def is_mistaken(finding: Finding, after: Next) -> bool:
+        x, y = finding.pair.a, finding.pair.b
+        if tolerance.allows(finding.gap) or x in outputs or y in outputs:
+            return False
+        if Next.DIFFERS in after:
+            return finding.pair.is_doubtful and Next.FALTERS in after
+        unlike_shapes = aligned(b.tensors[y], a.tensors[x].shape) is None
+        return Next.SPOILED in after or finding.pair.is_doubtful or unlike_shapes or x in random
+
     mistaken = set()
-    # The values after which, among the next compared tensors, one differs or one is spoiled.
-    lasts: set[Value] = set()
-    spoils: set[Value] = set()
+    after: defaultdict[Value, Next] = defaultdict(lambda: Next(0))
     for node in reversed(a.graph.nodes):
         for y in node.outputs:
-            differs, spoiled, finding = y in lasts, y in spoils, at.get(y)
-            if finding and tolerance.allows(finding.gap):
-                own = finding.own
-                differs = False
-                spoiled = bool(own and not tolerance.allows(own) and not own.absolute < SPOILED * finding.gap.absolute)
-            elif finding:
-                unlike_shapes = (
-                    math.isinf(finding.gap.absolute) and a.tensors[y].shape != b.tensors[finding.pair.b].shape
-                )
-                suspect = spoiled or unlike_shapes or finding.pair.is_doubtful
-                if suspect and not differs and outputs.isdisjoint((y, finding.pair.b)):
-                    mistaken.add(finding.pair)
-                else:
-                    differs = True
-            lasts.update(node.operands if differs else ())
-            spoils.update(node.operands if spoiled else ())
+            if y in at and is_mistaken(at[y], after[y]):
+                mistaken.add(at[y].pair)
+            elif y in at:
+                after[y] = _verdict(at[y], tolerance)
+            for x in node.operands:
+                after[x] |= after[y]
     return mistaken
+
+
+def _verdict(finding: Finding, tolerance: Tolerance) -> Next:
+    verdict = Next(0) if tolerance.allows(finding.gap) else Next.DIFFERS
+    if finding.own is None or tolerance.allows(finding.own):
+        return verdict
+    far_beyond = not finding.own.absolute < SPOILED * finding.gap.absolute  # as NaN is
+    return verdict | Next.FALTERS | (Next.SPOILED if far_beyond else Next(0))
+
+
+def left_to_chance(graph: Graph) -> set[Value]:
+    """The values that depend on random numbers."""
+    random: set[Value] = set()
+    for node in graph.nodes:
+        if node.op.startswith(RANDOM) or not random.isdisjoint(node.operands):
+            random.update(node.outputs)
+    return random

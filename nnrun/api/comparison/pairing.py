@@ -31,7 +31,9 @@ class Pair:
     def is_doubtful(self) -> bool:
         """Whether there is little reason to think that both should hold the same numbers."""
         a, b = self.a.producer, self.b.producer
-        return self.by in ("layer", "position") and a is not None and b is not None and a.op != b.op
+        if self.by in ("output", "name") or a is None or b is None:
+            return False
+        return (a.op, len(a.operands)) != (b.op, len(b.operands))
 
 
 def paired(a: Side, b: Side) -> list[Pair]:

@@ -6,15 +6,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-import numpy as np
-
 from nnrun.api.comparison.measuring import aligned, as_tensor
 from nnrun.api.feed import checked_feed
-from nnrun.api.inputs import about, load_input
+from nnrun.api.inputs import about
 from nnrun.api.model import Model, PathLike
 from nnrun.api.session import Session
-from nnrun.graph import MAIN, Array, Graph, Network, TensorType, Value
+from nnrun.graph import MAIN, Array, Data, Graph, Network, TensorType, Value
 from nnrun.graph.errors import InputError
+from nnrun.media.arrays import read_npy, read_npz
 from nnrun.ops import Emitter
 from nnrun.transforms.layers import fixed_values, layer_of
 from nnrun.transforms.structure import prune
@@ -30,14 +29,17 @@ class Side:
 
 def read_saved(path: PathLike) -> dict[str, Array]:
     """The arrays of a .npz or .npy, or of a folder as `infer --dump-dir` writes it."""
+    if not is_saved(path):
+        raise InputError(f"Saved tensors are a .npz, a .npy or a folder, which {path} is not. Load a model first.")
     saved: dict[str, Array] = {}
     for file in sorted(Path(path).glob("*.npy")) if Path(path).is_dir() else [Path(path)]:
-        with about(str(file)):
-            content = load_input(file)
-            if not isinstance(content, Mapping | np.ndarray):
-                raise InputError("Saved tensors are a .npz, a .npy or a folder of .npy files.")
-        saved |= content if isinstance(content, Mapping) else {unquote(file.stem): content}
+        with about(str(file)), file.open("rb") as stream:
+            saved |= read_npz(stream) if file.suffix.lower() == ".npz" else {unquote(file.stem): read_npy(stream)}
     return saved
+
+
+def is_saved(path: PathLike) -> bool:
+    return Path(path).suffix.lower() in (".npz", ".npy") or Path(path).is_dir()
 
 
 def saved_side(saved: Mapping[str, Any]) -> Side:
@@ -47,16 +49,13 @@ def saved_side(saved: Mapping[str, Any]) -> Side:
 
 def feed_for(model: Model, feed: Mapping[str, Any]) -> dict[str, Any]:
     """The other side's inputs for this model: by name, else by order, and in the layout that it takes."""
-    spare = iter([data for name, data in feed.items() if name not in model.inputs])
+    spare = (name for name in feed if name not in model.inputs)
     fitted = {}
-    for name, type in model.inputs.items():
-        data = feed[name] if name in feed else next(spare, None)
-        if data is None and name not in feed:
-            raise InputError(f"The second model takes {name!r} ({type}), for which the first has no input.")
-        moved = (
-            aligned(data, type.dims or ()) if isinstance(data, np.ndarray) and isinstance(type, TensorType) else None
-        )
-        fitted[name] = data if moved is None or not getattr(type, "is_static", False) else moved
+    for x in model._graph.inputs:
+        if (source := x.name if x.name in feed else next(spare, None)) is None:
+            raise InputError(f"B takes {x.name!r} ({x.type}), for which A has no input.")
+        moved = aligned(as_tensor(feed[source]), x.tensor.shape) if x.tensor.is_static else None
+        fitted[x.name] = feed[source] if moved is None else moved
     return fitted
 
 
@@ -78,7 +77,7 @@ def observed(session: Session, feed: Mapping[str, Any], *, split: bool, wanted: 
         whole = [y for y in inner if y.name in written or (y.producer and layer_of(y.producer) in deferred)]
         names = {y: y.name for y in whole} | {y: name for name, y in graph.outputs.items()}
         within = {y: y.name for y in inner if split and y not in names}
-        data = {}
+        data: dict[Value, Data] = {}
         for batch in filter(None, (names, within)):
             session.reset()
             data |= dict(zip(batch, session.run(feed, list(batch.values())).values()))

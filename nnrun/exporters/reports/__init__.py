@@ -41,8 +41,8 @@ def as_trace(model: str, timeline: list[StepTime]) -> str:
             "tid": 1,
             "name": timed.step.name,
             "cat": timed.step.op,
-            "ts": 1e6 * timed.start,
-            "dur": 1e6 * (timed.end - timed.start),
+            "ts": round(1e6 * timed.start, 3),
+            "dur": round(round(1e6 * timed.end, 3) - round(1e6 * timed.start, 3), 3),  # so that none overlap
             "args": {"routine": timed.step.routine, "layers": [layer.name for layer in timed.step.layers]},
         }
         for timed in timeline
