@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nnrun.api.benchmark import bench as bench
+    from nnrun.api.builder import Builder as Builder
+    from nnrun.api.builder import LstmCell as LstmCell
+    from nnrun.api.builder import Tensor as Tensor
     from nnrun.api.cluster import infer_on_ray as infer_on_ray
     from nnrun.api.comparison import compare as compare
     from nnrun.api.convert import convert as convert
@@ -29,13 +32,16 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use, so that `nnrun --help` does not wait for NumPy.
 _HOMES = {
+    "Builder": "api.builder",
     "Error": "graph.errors",
+    "LstmCell": "api.builder",
     "Model": "api.model",
     "PasswordError": "graph.errors",
     "Recipe": "graph",
     "Result": "api.result",
     "Saver": "api.saver",
     "Session": "api.session",
+    "Tensor": "api.builder",
     "TensorType": "graph",
     "bench": "api.benchmark",
     "compare": "api.comparison",

@@ -8,6 +8,7 @@ import nnrun
 PACKAGE = """
     Error Model PasswordError Recipe Result Saver Session TensorType
     convert infer infer_on_ray load operator read_inputs read_labels
+    Builder LstmCell Tensor
     bench compare draw profile summarize
 """
 MODEL = """

@@ -64,7 +64,7 @@ def Bernoulli(probability: Array, *, dtype: np.dtype | None = None, seed: float 
 
 @operator(dtype=given_dtype, pure=False)
 def Multinomial(logits: Array, *, dtype: np.dtype = INT32, sample_size: int = 1, seed: float | None = None) -> Array:
-    draws = _generator(seed).random_sample(multinomial_shape(logits, sample_size=sample_size))
+    draws: Any = _generator(seed).random_sample(multinomial_shape(logits, sample_size=sample_size))
     totals = Softmax(logits.astype(np.float64)).cumsum(-1)
     require_data(logits.shape[1] > 0 and np.isfinite(totals), "each row needs a class that can be drawn")
     classes = [np.searchsorted(row / row[-1], drawn, "right") for row, drawn in zip(totals, draws)]

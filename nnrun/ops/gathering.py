@@ -28,7 +28,7 @@ def gather_shape(x: Operand, indices: Operand, *, axis: int) -> Shape:
 def element_index(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
     """The NumPy index that goes to `indices` along one axis, and stays in place along the others."""
     elements_shape(x, indices, axis=axis)
-    index = list(np.indices(indices.shape, sparse=True))
+    index: list[Array] = list(np.indices(indices.shape, sparse=True))
     index[axis] = indices
     return tuple(index)
 

@@ -21,7 +21,8 @@ from nnrun.ops.windows import Ints
 def _centred(a: Array, a_zero: Array | None, b: Array, b_zero: Array | None, terms: int) -> tuple[Array, Array]:
     """Both operands less their zero points, in a type that can sum this many of their products without rounding."""
     eight_bit_integers = a.dtype.kind in "iu" and b.dtype.kind in "iu" and a.itemsize == b.itemsize == 1
-    real = np.float32 if eight_bit_integers and terms * _reach(a, a_zero) * _reach(b, b_zero) <= 2**24 else np.float64
+    fits_float32 = eight_bit_integers and terms * _reach(a, a_zero) * _reach(b, b_zero) <= 2**24
+    real: Any = np.float32 if fits_float32 else np.float64
     a, b = (x.astype(real) - (0 if zero is None else zero.astype(real)) for x, zero in ((a, a_zero), (b, b_zero)))
     return a, b
 

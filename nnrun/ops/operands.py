@@ -36,7 +36,7 @@ def unknown_sizes(rank: int) -> Shape:
     return tuple(Dim() for _ in range(rank))
 
 
-def resized(shape: Shape, axis: int, *sizes: Any) -> Shape:
+def resized(shape: Shape, axis: int, *sizes: Any) -> tuple[Any, ...]:
     """The shape with any number of sizes in place of one axis."""
     axis = normal_axis(axis, len(shape))
     return (*shape[:axis], *sizes, *shape[axis + 1 :])

@@ -94,7 +94,7 @@ def DequantizeLinear(
 ) -> Array:
     linear_shape(x, scale, zero_point, axis=axis, block_size=block_size)
     dtype = dequantize_dtype(x, scale, zero_point, output_dtype=output_dtype)
-    real = np.float64 if dtype == np.float64 else np.float32
+    real: Any = np.float64 if dtype == np.float64 else np.float32
     y = x.astype(real)
     if zero_point is not None:
         y -= _spread(zero_point.astype(real), x, axis, block_size)

@@ -28,7 +28,7 @@ FAR = 2**31 - 1
 
 @operator(cost=free, symbolic=True)
 def Slice(x: Array, starts: Array, ends: Array, axes: Array | None = None, steps: Array | None = None) -> Array:
-    index = [slice(None)] * x.ndim
+    index: list[Any] = [slice(None)] * x.ndim
     for axis, bounds in _slice_bounds(x.ndim, starts, ends, axes, steps).items():
         index[axis] = _clamped(x.shape[axis], *bounds)
     return x[*index, ...]
@@ -146,11 +146,9 @@ def Pad(
     """Negative pads crop, and do so before the other modes look for what to copy."""
     shape, widths = pad_shape(x, pads, value, axes, mode=mode), _pad_widths(x.ndim, pads, axes)
     require(min(shape, default=0) >= 0, "the negative pads crop more than there is")
-    kept = x[
-        *(slice(max(-before, 0), max(size + min(after, 0), 0)) for size, (before, after) in zip(x.shape, widths)), ...
-    ]
-    if kept.shape == shape and min(map(min, widths), default=0) >= 0:
+    if not np.any(widths):
         return x
+    kept = x[tuple(slice(max(-start, 0), max(size + min(end, 0), 0)) for size, (start, end) in zip(x.shape, widths))]
     if mode != "constant":
         return np.pad(kept, np.maximum(widths, 0), mode)  # type: ignore[call-overload]
     y = np.full(shape, zero(x.dtype) if value is None else value.reshape(()), x.dtype)
