@@ -10,11 +10,13 @@ def supported() -> dict[str, list[str]]:
     "nnrun": the graph's own operators, which .nnr files and model text hold, with any that you registered.
     """
     from nnrun.importers import ir, onnx
+    from nnrun.importers.ir import legacy
 
     domains = onnx.supported_operators()
     return {
         "onnx": domains.pop(onnx.STANDARD),
         **{f"onnx:{domain}": names for domain, names in domains.items()},
         "ir": ir.supported_layers(),
+        "legacy-ir": legacy.supported_layers(),
         "nnrun": sorted(OPERATORS, key=str.lower),
     }

@@ -8,6 +8,10 @@ from nnrun.graph.errors import ShapeError
 from nnrun.ops.infer import cost_of, infer_graph
 from nnrun.ops.rules import require
 
+#: Rounds of inference multiply from one loop to the next within it. A loop around more than these takes a single round,
+#: by knowing nothing of its carried values from the start.
+MAX_INNER_LOOPS = 6
+
 
 def either(a: Type, b: Type) -> Type:
     """A type that describes every value of both types."""
@@ -53,7 +57,8 @@ def settle(
     round can only forget something, so the rounds come to an end.
     """
     require(len(body.outputs) >= first + len(carried), "its body must give back every value that it carries")
-    carried = [any_such(type) for type in carried]
+    is_deep = sum(node.op in ("Loop", "Scan") for node in body.walk()) > MAX_INNER_LOOPS
+    carried = [TensorType() if is_deep else any_such(type) for type in carried]
     while True:
         results = result_types(body, [*before, *carried, *after])
         widened = [either(old, new) for old, new in zip(carried, results[first:])]

@@ -8,11 +8,12 @@ import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, ValueInfoProto
 
 from nnrun.graph import OPSET, Graph, Layer, TensorType, Value, Weights
-from nnrun.graph.errors import Error, MissingWeightsError, ModelError, UnsupportedError
+from nnrun.graph.errors import MissingWeightsError, ModelError, UnsupportedError
 from nnrun.graph.names import Names
 from nnrun.importers.onnx import schemas
 from nnrun.importers.onnx.attributes import Attributes, read_attribute, readable, with_dtypes
 from nnrun.importers.onnx.converters import STANDARD, find_converter
+from nnrun.importers.onnx.functions import Key, called_by, check_depth, functions_of
 from nnrun.importers.onnx.order import captured_by, in_running_order, needed_by
 from nnrun.importers.onnx.tensors import Tensors
 from nnrun.importers.onnx.types import read_type, without_sizes
@@ -21,10 +22,6 @@ from nnrun.ops import OPERATORS, Emitter
 from nnrun.ops.evaluate import BAD_OPERANDS
 
 OLDEST_OPSET = 7
-#: Of bodies and function calls within each other.
-MAX_DEPTH = 32
-#: Functions that each call the next twice let a small file stand for any number of nodes.
-MAX_CALLED_NODES = 500_000
 #: The operators that are told how many of their inputs are captures.
 LOOPS = ("ai.onnx.Loop", "ai.onnx.Scan", "ai.onnx.SequenceMap")
 
@@ -33,15 +30,20 @@ Values = Sequence[Value | None]
 
 
 def read_main_graph(model: ModelProto, source: Source) -> Graph:
-    functions = {(f.domain or STANDARD, f.name, f.overload): f for f in model.functions}
-    scope = Scope(File(Tensors(source), functions), opsets_of(model.opset_import))
+    scope = Scope(File(Tensors(source), functions_of(model)), opsets_of(model.opset_import))
     if not scope.opsets:
         raise ModelError(f"{source.name} names no opset: it is cut off, or is not an ONNX model.")
     for info in scope.read_constants(model.graph):
         if not info.name or info.name in scope.values:
             raise ModelError(f"Each input needs a name of its own, and {info.name!r} is not one.")
         scope.values[info.name] = scope.g.input(readable(info.name), read_type(info.type))
-    return scope.g.finish(dict(scope.read_results(model.graph)))
+    results = scope.read_results(model.graph)
+    for (_, value), info in zip(results, model.graph.output):
+        # For dumps and exports, where branches hide the rank. Nothing relies on it, since running infers afresh.
+        declared = without_sizes(read_type(info.type), keep_rank=True)
+        if value.producer and value.type == TensorType(value.tensor.dtype) and isinstance(declared, TensorType):
+            value.type = TensorType(value.tensor.dtype or declared.dtype, declared.dims or None)
+    return scope.g.finish(dict(results))
 
 
 def opsets_of(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
@@ -59,9 +61,8 @@ class File:
     """What all scopes of a model share."""
 
     tensors: Tensors
-    functions: dict[tuple[str, str, str], FunctionProto]
+    functions: dict[Key, FunctionProto]
     layer_names: Names = field(default_factory=Names)
-    called_nodes: int = 0
 
 
 @dataclass
@@ -82,8 +83,7 @@ class Scope:
     depth: int = 0
 
     def nested(self, **changes: Any) -> "Scope":
-        if self.depth == MAX_DEPTH:
-            raise ModelError(f"bodies or functions are nested more than {MAX_DEPTH} deep, or a function calls itself")
+        check_depth(self.depth + 1)
         return replace(self, values={}, declared={}, depth=self.depth + 1, **changes)
 
     def find(self, name: str) -> Value | None:
@@ -127,16 +127,17 @@ class Scope:
                     value.name, value.aliases = (value.name, (*value.aliases, name)) if value.name else (name, ())
 
     def convert(self, node: NodeProto) -> Values:
-        domain, op = readable(node.domain) or STANDARD, readable(node.op_type)
-        name, inputs, attributes = f"{domain}.{op}", [self.find(x) for x in node.input], self.attributes_of(node)
-        if name in OPERATORS:  # registered by the user
-            return self.g.emit(name, *self.operands(name, inputs, attributes), len(node.output))
-        if function := self.file.functions.get((domain, op, node.overload)):
+        inputs, attributes = [self.find(x) for x in node.input], self.attributes_of(node)
+        name = f"{readable(node.domain) or STANDARD}.{readable(node.op_type)}"
+        if name not in OPERATORS and (function := self.file.functions.get(called_by(node))):
             return self.call(function, inputs, attributes)
 
-        emitted, obstacle = len(self.g.nodes), None
+        emitted, read, obstacle = len(self.g.nodes), {}, None
         try:
-            if results := self.convert_known(node, domain, op, inputs, attributes):
+            inputs, read = self.operands(name, inputs, attributes)
+            if name in OPERATORS:  # registered by the user
+                return self.g.emit(name, inputs, read, len(node.output))
+            if results := self.convert_known(node, inputs, attributes, read):
                 for index, output in enumerate(node.output):
                     if output in self.used and not any(results[index : index + 1]):
                         raise UnsupportedError(f"with its output number {index + 1}")
@@ -144,14 +145,16 @@ class Scope:
         except (UnsupportedError, MissingWeightsError) as error:
             obstacle = error
             del self.g.nodes[emitted:]
-        return self.placeholder(node, name, inputs, attributes, obstacle)
+        types = [read_type(self.declared[y].type) if y in self.declared else TensorType() for y in node.output]
+        return self.g.placeholder(name, inputs, read, types, obstacle)
 
-    def convert_known(self, node: NodeProto, domain: str, op: str, inputs: Values, attributes: Attributes) -> Values:
+    def convert_known(self, node: NodeProto, inputs: Values, attributes: Attributes, read: dict[str, Any]) -> Values:
         """By a converter, as it stands, or by the function that defines it. Gives nothing for an unknown operator."""
-        name, version = f"{domain}.{op}", self.opsets.get(domain, 1)
+        domain, op = readable(node.domain) or STANDARD, readable(node.op_type)
         if domain == STANDARD and domain not in self.opsets:
             raise ModelError("the model names no opset for the standard operators")
-        converter, schema = find_converter(name, version), schemas.find_schema(domain, op, version)
+        version = self.opsets.get(domain, 1)
+        converter, schema = find_converter(f"{domain}.{op}", version), schemas.find_schema(domain, op, version)
         if domain == STANDARD and schema and schemas.changed_between(op, version, OLDEST_OPSET):
             raise UnsupportedError(f"in its form of opset {version}; onnx.version_converter can upgrade the model")
         if not converter:
@@ -160,33 +163,23 @@ class Scope:
         if schema:
             schemas.check_node(schema, node, attributes)
 
-        if converter or (schema and op in OPERATORS):
-            inputs, read = self.operands(name, inputs, attributes)
-            # Omitted outputs at the end need not be computed, except where their number says how to split.
-            count = max((index + 1 for index, y in enumerate(node.output) if y or op == "Split"), default=1)
-            if converter:
-                return converter.apply(self.g, op, inputs, with_dtypes(read), count)
+        # Omitted outputs at the end need not be computed, except where their number says how to split.
+        count = max((index + 1 for index, y in enumerate(node.output) if y or op == "Split"), default=1)
+        if converter:
+            return converter.apply(self.g, op, inputs, with_dtypes(read), count)
+        if schema and op in OPERATORS:
             return self.g.emit(op, inputs, with_dtypes(read), count)
         if schemas.has_function(schema):
-            return self.call(schemas.function_of(schema, node, attributes, inputs), inputs, attributes)
+            own = inputs[: len(node.input)]
+            return self.call(schemas.function_of(schema, node, attributes, own), own, attributes)
         return []
-
-    def placeholder(
-        self, node: NodeProto, name: str, inputs: Values, attributes: Attributes, obstacle: Error | None
-    ) -> Values:
-        types = [read_type(self.declared[y].type) if y in self.declared else TensorType() for y in node.output]
-        try:
-            inputs, read = self.operands(name, inputs, attributes)
-        except MissingWeightsError as error:
-            read, obstacle = {}, error
-        return self.g.placeholder(name, inputs, read, types, obstacle)
 
     def attributes_of(self, node: NodeProto) -> Attributes:
         """With those that refer to a function's arguments filled in, or dropped where it was given none."""
         found = {a.name: self.arguments.get(a.ref_attr_name) if a.ref_attr_name else a for a in node.attribute}
         return {readable(name): attribute for name, attribute in found.items() if attribute is not None}
 
-    def operands(self, op: str, inputs: Values, attributes: Attributes) -> tuple[Values, dict[str, Any]]:
+    def operands(self, op: str, inputs: Values, attributes: Attributes) -> tuple[list[Value | None], dict[str, Any]]:
         """A node's inputs and attributes in the graph's terms: what its bodies capture becomes further inputs."""
         outer = {name: self.find(name) for name in captured_by(attributes.values())}
 
@@ -230,9 +223,6 @@ class Scope:
             raise ModelError(f"the function {function.name} has no attribute {min(unread)!r}")
         if any(inputs[len(function.input) :]):
             raise ModelError(f"it has {len(inputs)} inputs, but the function takes {len(function.input)}")
-        self.file.called_nodes += len(function.node)
-        if self.file.called_nodes > MAX_CALLED_NODES:
-            raise ModelError(f"the model's functions expand to more than {MAX_CALLED_NODES:,} nodes")
         opsets = self.opsets | opsets_of(function.opset_import)
         scope = self.nested(opsets=opsets, caller=self.g.layers[-1], arguments=defaults | attributes)
         scope.values = {name: self.find(name) for name in captured_by(attributes.values())}

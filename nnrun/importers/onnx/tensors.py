@@ -63,14 +63,14 @@ class Tensors:
         """A function that gives the tensor as `raw_data` would hold it."""
         entries = {entry.key: entry.value for entry in tensor.external_data}
         if tensor.data_location == TensorProto.EXTERNAL:
-            location, offset, stated = entries.get("location"), entries.get("offset", "0"), entries.get("length", "")
-            if not isinstance(location, str) or not location or not offset.isdecimal():
-                raise ModelError(f"The tensor {tensor.name!r} has external data, but no valid location and offset.")
-            _require_count(tensor, int(stated) if stated.isdecimal() and int(stated) else length, length, "bytes")
+            location, offset, stated = entries.get("location"), entries.get("offset", "0"), entries.get("length", "0")
+            if not (location and isinstance(location, str) and _is_count(offset) and _is_count(stated)):
+                raise ModelError(f"The tensor {tensor.name!r} has external data without a valid location and extent.")
+            _require_count(tensor, int(stated) or length, length, "bytes")
             return self.external.reader(location, int(offset), length)
-        if EMBEDDED in entries:
-            start, end = map(int, entries[EMBEDDED].split(":"))
-            data = np.frombuffer(self.data, np.uint8)[start:end]
+        start, end = (entries.get(key, "") for key in EMBEDDED)
+        if _is_count(start) and _is_count(end):
+            data = np.frombuffer(self.data, np.uint8)[int(start) : int(end)]
         elif tensor.HasField("raw_data"):
             data = np.frombuffer(tensor.raw_data, np.uint8)
         else:
@@ -105,6 +105,10 @@ def _checked_type(tensor: TensorProto, shape: tuple[int, ...]) -> tuple[np.dtype
     if len(shape) > MAX_RANK or min(shape, default=0) < 0 or math.prod(filter(None, shape)) > MAX_SIZE:
         raise ModelError(f"The tensor {tensor.name!r} has the impossible shape {list(shape)}.")
     return dtype, shape
+
+
+def _is_count(entry: str | bytes) -> bool:
+    return isinstance(entry, str) and entry.isdecimal() and len(entry) < 20
 
 
 def _require_count(tensor: TensorProto, found: int, needed: int, unit: str) -> None:

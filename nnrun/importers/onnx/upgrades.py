@@ -218,6 +218,8 @@ def image_scaler(g: Emitter, x: Value, *, scale: float = 1.0, bias: tuple[float,
 
 
 @converter("MeanVarianceNormalization", before=9)
-def per_sample_normalization(g: Emitter, x: Value, *, across_channels: int = 0, normalize_variance: int = 1) -> Value:
-    axes = (1, 2, 3) if across_channels else (2, 3)
+def mean_variance_normalization(
+    g: Emitter, x: Value, *, across_channels: int = 0, normalize_variance: int = 1
+) -> Value:
+    axes = (0, 1, 2, 3) if across_channels else (0, 2, 3)
     return g.MeanVarianceNormalization(x, axes=axes) if normalize_variance else g.Sub(x, g.ReduceMean(x, axes))

@@ -13,8 +13,8 @@ from onnx import GraphProto, ModelProto, TensorProto
 from nnrun.graph.errors import ModelError
 from nnrun.importers.source import Buffer, Source
 
-#: The key of the `external_data` entry that gives where a tensor's bytes lie in the model file itself: "start:end".
-EMBEDDED = "nnrun.embedded"
+#: The keys of the `external_data` entries that tell where a tensor's bytes lie in the model file itself.
+EMBEDDED = ("nnrun.start", "nnrun.end")
 #: Smaller fields are quicker to copy than to take apart.
 LARGE = 4096
 VARINT, DELIMITED, FIXED_SIZES = 0, 2, {1: 8, 5: 4}
@@ -32,7 +32,8 @@ def parse_model(source: Source) -> ModelProto:
             for initializer in _merge_except(GraphProto.INITIALIZER_FIELD_NUMBER, model.graph, data, graph):
                 tensor = model.graph.initializer.add()
                 for raw in _merge_except(TensorProto.RAW_DATA_FIELD_NUMBER, tensor, data, initializer):
-                    tensor.external_data.add(key=EMBEDDED, value=f"{raw.start}:{raw.end}")
+                    for key, position in zip(EMBEDDED, raw):
+                        tensor.external_data.add(key=key, value=str(position))
     except DecodeError as error:
         raise ModelError(f"{source.name} is damaged, or is not ONNX: {error}. Download or export it again.") from error
     if not model.HasField("graph"):
