@@ -10,6 +10,7 @@ import numpy as np
 
 from nnrun.graph import Array, Cost, Dim, Shape, TensorType, is_float, is_known, type_of
 from nnrun.graph.errors import ShapeError
+from nnrun.ops.operands import require_choice
 from nnrun.ops.registry import operator
 from nnrun.ops.rules import in_float32, normal_axis, require
 from nnrun.ops.windows import Ints
@@ -224,15 +225,18 @@ def resized_shape(
     keep_aspect_ratio_policy: str,
     mode: str,
     nearest_mode: str,
+    coordinate_transformation_mode: str,
     **_: Any,
 ) -> Shape:
-    require(mode in RADIUS, f"mode cannot be {mode!r}")
-    require(nearest_mode in ROUNDING, f"nearest_mode cannot be {nearest_mode!r}")
+    require_choice(mode, RADIUS, "mode")
+    require_choice(nearest_mode, ROUNDING, "nearest_mode")
+    require_choice(keep_aspect_ratio_policy, ("stretch", "not_larger", "not_smaller"), "keep_aspect_ratio_policy")
+    _coordinates(_Stretch(1, 1, Fraction(1)), coordinate_transformation_mode, 0, 1)  # refuses an unknown one
     stretches = _stretches(x.shape, *targets, axes=axes, keep_aspect_ratio_policy=keep_aspect_ratio_policy)
     return tuple(stretches[axis].count if axis in stretches else size for axis, size in enumerate(x.shape))
 
 
 @Resize.cost
 def resize_cost(y: TensorType, x: TensorType, *_: Any, mode: str, **__: Any) -> Cost:
-    changed = sum(before != after for before, after in zip(x.shape, y.shape))
+    changed = sum(int(before) != after for before, after in zip(x.shape, y.shape))
     return Cost(y.size * (2 * RADIUS[mode]) ** changed if changed else 0)

@@ -30,7 +30,7 @@ class Schema:
     since: int
     inputs: list[Parameter]
     outputs: list[Parameter]
-    most_inputs: int
+    input_counts: range
     most_outputs: int
     attributes: dict[str, Any]
 
@@ -48,7 +48,8 @@ def find_schema(op: str, opset: int) -> Schema | None:
         [Parameter(p.type_str if p.is_homogeneous else None, frozenset(p.types)) for p in side]
         for side in (s.inputs, s.outputs)
     )
-    return Schema(s.domain, name, s.since_version, inputs, outputs, s.max_input, s.max_output, dict(s.attributes))
+    counts = range(s.min_input, s.max_input + 1)
+    return Schema(s.domain, name, s.since_version, inputs, outputs, counts, s.max_output, dict(s.attributes))
 
 
 @cache

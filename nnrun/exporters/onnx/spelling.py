@@ -31,7 +31,11 @@ LATER_VALUES = {
     ("Pad", "mode", "wrap"): 19,
     ("Resize", "coordinate_transformation_mode", "half_pixel_symmetric"): 19,
     ("Resize", "coordinate_transformation_mode", "tf_half_pixel_for_nn"): OPSET + 1,
-    **{(op, "reduction", kind): 18 for op in ("ScatterElements", "ScatterND") for kind in ("max", "min")},
+    **{
+        (op, "reduction", kind): since
+        for op in ("ScatterElements", "ScatterND")
+        for kind, since in (("max", 18), ("min", 18), ("mean", 29))
+    },
 }
 
 
@@ -68,7 +72,7 @@ def spell_form(node: Node, opset: int) -> Spelling:
     for name, x in spelling.attributes.items():
         if name not in schema.attributes or (isinstance(x, str) and opset < LATER_VALUES.get((node.op, name, x), 0)):
             raise Misfit(f"with {name}={x}")
-    if len(spelling.inputs) > schema.most_inputs:
+    if len(spelling.inputs) not in schema.input_counts:
         raise Misfit(f"with {len(spelling.inputs)} inputs")
     if len(node.outputs) > schema.most_outputs:
         raise Misfit(f"with {len(node.outputs)} outputs")

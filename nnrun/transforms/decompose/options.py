@@ -6,6 +6,7 @@ import numpy as np
 
 from nnrun.graph import Value, is_float
 from nnrun.ops import Emitter
+from nnrun.ops.resizing import resamplings
 from nnrun.ops.windows import Ints
 from nnrun.transforms.decompose.table import END, decomposition, dtype_of, part, size_of, vector
 
@@ -56,7 +57,23 @@ def pad_along_axes(
 
 
 @decomposition("Resize")
-def resize_along_axes(g: Emitter, x: Value, *operands: Value | None, axes: Ints | None, **a: Any) -> Value | None:
+def resize(g: Emitter, x: Value, *operands: Value | None, **a: Any) -> Value | None:
+    if a["coordinate_transformation_mode"] != "tf_half_pixel_for_nn":
+        return _resize_along_axes(g, x, *operands, **a)
+    # Its coordinates lie half a cell after the usual ones, which another way of rounding can make up for.
+    rounding = {"floor": "round_prefer_ceil", "round_prefer_floor": "ceil"}.get(a["nearest_mode"])
+    if a["mode"] == "nearest" and rounding:
+        return g.Resize(x, *operands, **a | {"coordinate_transformation_mode": "half_pixel", "nearest_mode": rounding})
+    if a["mode"] != "nearest" and not is_float(dtype_of(x)):
+        return None
+    rank, arrays = x.tensor.ndim, [None if y is None else y.tensor.array() for y in operands]
+    for step in resamplings(tuple(map(int, x.tensor.shape)), *arrays, **a):
+        weights = g.like(x, step.weights.reshape(*step.weights.shape, *[1] * (rank - 1 - step.axis)))
+        x = g.ReduceSum(g.Mul(g.Gather(x, step.indices, axis=step.axis), weights), [step.axis + 1], keepdims=0)
+    return x
+
+
+def _resize_along_axes(g: Emitter, x: Value, *operands: Value | None, axes: Ints | None, **a: Any) -> Value | None:
     if not axes or a["keep_aspect_ratio_policy"] != "stretch":
         return None
     roi, scales, sizes = (None if y is None or y.tensor.dims == (0,) else y for y in (*operands, None)[:3])
