@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Array, Cost, Shape, TensorType, differ
+from nnrun.graph.errors import RunError
 from nnrun.ops.registry import operator
 from nnrun.ops.rules import in_float32, require
 
@@ -67,7 +68,8 @@ def _recur(
     x = x.swapaxes(0, 1) if layout else x
     (steps, batch, width), (directions, gates, hidden) = x.shape, r.shape
     lengths = np.full(batch, steps) if lengths is None else lengths
-    require(((lengths >= 0) & (lengths <= steps)).all(), f"sequence lengths must lie between 0 and {steps}")
+    if ((lengths < 0) | (lengths > steps)).any():
+        raise RunError(f"sequence lengths must lie between 0 and {steps}")
     bias = np.zeros((directions, 2 * gates), x.dtype) if bias is None else bias
     zeros = np.zeros((directions, batch, hidden), x.dtype)
     states = np.stack([zeros if state is None else state.swapaxes(0, 1) if layout else state for state in initial])

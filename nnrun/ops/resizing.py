@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -39,7 +38,7 @@ class Resampling:
 
 @dataclass(frozen=True)
 class _Stretch:
-    """One axis. The scale is a ratio of sizes or the exact value of a given float, and None if it is unknown."""
+    """One axis. The scale is the given one or else the ratio of the sizes, and None if it is unknown."""
 
     size: Any
     count: Any
@@ -66,7 +65,9 @@ def resamplings(
     for (axis, stretch), region in zip(stretches.items(), regions, strict=True):
         if stretch.count != stretch.size or stretch.scale != 1 or region != [0, 1]:
             require(stretch.size > 0 or stretch.count == 0, "an empty axis cannot be enlarged")
-            at = _coordinates(stretch, coordinate_transformation_mode, *region) if stretch.count else np.zeros(0)
+            # Rounding decides which cell is nearest at a tie, and other runtimes round in float32.
+            cells = np.arange(stretch.count, dtype=np.float32 if filtering["mode"] == "nearest" else np.float64)
+            at = _coordinates(cells, stretch, coordinate_transformation_mode, *region) if cells.size else cells
             outside = cropping & ((at < 0) | (at.astype(np.float32) > stretch.size - 1))
             result.append(Resampling(axis, *_taps(at, stretch, **filtering), outside))
     return result
@@ -89,7 +90,7 @@ def _stretches(
     require(len(targets) == len(chosen), f"it has {len(targets)} scales or sizes for {len(chosen)} axes")
     if given is scales:
         return {axis: _scaled(shape[axis], scale) for axis, scale in zip(chosen, targets)}
-    ratios = [Fraction(n, shape[a] or 1) if is_known(n, shape[a]) else None for a, n in zip(chosen, targets)]
+    ratios = [n / (shape[a] or 1) if is_known(n, shape[a]) else None for a, n in zip(chosen, targets)]
     if keep_aspect_ratio_policy == "stretch":
         return {axis: _Stretch(shape[axis], count, ratio) for axis, count, ratio in zip(chosen, targets, ratios)}
     choose = {"not_larger": min, "not_smaller": max}[keep_aspect_ratio_policy]
@@ -104,25 +105,24 @@ def _scaled(size: Any, scale: Any) -> _Stretch:
     if not is_known(size, scale):
         return _Stretch(size, size * scale if is_known(scale) else Dim(), None)
     # In float32, so that 10 cells at a scale of 0.7, which is stored as 0.69999999, give 7.
-    return _Stretch(size, size if scale == 1 else int(np.float32(size * scale)), Fraction(scale))
+    return _Stretch(size, size if scale == 1 else int(np.float32(size * scale)), scale)
 
 
-def _coordinates(stretch: _Stretch, transformation: str, start: float, end: float) -> Array:
+def _coordinates(cells: Array, stretch: _Stretch, transformation: str, start: float, end: float) -> Array:
     """Where each output cell lies in the input."""
-    cells, last = np.arange(stretch.count, dtype=np.float64), stretch.size - 1
-    up, down = stretch.scale.as_integer_ratio()  # dividing last keeps whole and half positions exact
-    centres = (cells + 0.5) * down / up - 0.5
+    scale, last = cells.dtype.type(stretch.scale), stretch.size - 1
+    centres = (cells + 0.5) / scale - 0.5
     match transformation:
         case "half_pixel":
             return centres
         case "half_pixel_symmetric":
-            return centres + float(stretch.size - stretch.count / stretch.scale) / 2
+            return stretch.size / 2 * (1 - stretch.count / (scale * stretch.size)) + (cells + 0.5) / scale - 0.5
         case "pytorch_half_pixel":
             return centres if stretch.count > 1 else cells
         case "tf_half_pixel_for_nn":  # left ONNX with opset 13, but older models and IR have it
-            return centres + 0.5
+            return (cells + 0.5) / scale
         case "asymmetric":
-            return cells * down / up
+            return cells / scale
         case "align_corners":
             return cells * last / max(stretch.count - 1, 1)
         case "tf_crop_and_resize" if stretch.count > 1:
@@ -144,11 +144,10 @@ def _taps(
     **_: Any,
 ) -> tuple[Array, Array]:
     if mode == "nearest":
-        # Rounding to float32 first absorbs the error of a scale such as 0.6, which would otherwise tip a tie.
-        indices = ROUNDING[nearest_mode](at.astype(np.float32))[:, None]
+        indices = ROUNDING[nearest_mode](at)[:, None]
         weights = np.ones(indices.shape)
     else:
-        squeeze = float(stretch.scale) if antialias and 0 < stretch.scale < 1 else 1
+        squeeze = stretch.scale if antialias and 0 < stretch.scale < 1 else 1
         reach = math.ceil(RADIUS[mode] / squeeze)
         indices = np.floor(at)[:, None] + np.arange(1 - reach, 1 + reach)
         distances = np.abs(indices - at[:, None]) * squeeze
@@ -231,7 +230,7 @@ def resized_shape(
     require_choice(mode, RADIUS, "mode")
     require_choice(nearest_mode, ROUNDING, "nearest_mode")
     require_choice(keep_aspect_ratio_policy, ("stretch", "not_larger", "not_smaller"), "keep_aspect_ratio_policy")
-    _coordinates(_Stretch(1, 1, Fraction(1)), coordinate_transformation_mode, 0, 1)  # refuses an unknown one
+    _coordinates(np.zeros(1), _Stretch(1, 1, 1), coordinate_transformation_mode, 0, 1)  # refuses an unknown one
     stretches = _stretches(x.shape, *targets, axes=axes, keep_aspect_ratio_policy=keep_aspect_ratio_policy)
     return tuple(stretches[axis].count if axis in stretches else size for axis, size in enumerate(x.shape))
 

@@ -7,11 +7,11 @@ from nnrun.exporters.onnx import export_onnx
 from nnrun.graph import MAIN, Graph, Network
 
 
-def exported(source, opset=None):
+def exported(source, opset=None, full_check=True):
     """The file's bytes, which have passed the checker."""
     network = Network({MAIN: source}) if isinstance(source, Graph) else source
     data = b"".join(export_onnx(network, "model", opset=opset)["model.onnx"])
-    onnx.checker.check_model(data, full_check=True)
+    onnx.checker.check_model(data, full_check)
     return data
 
 

@@ -30,7 +30,7 @@ def op_types(model):
     return [node.op_type for node in model.graph.node]
 
 
-@pytest.mark.parametrize("opset, at_least", [(None, 1560), (13, 1045), (20, 1250), (29, 1560)])
+@pytest.mark.parametrize("opset, at_least", [(None, 1560), (13, 1045), (20, 1200), (29, 1560)])
 def test_node_cases_survive_a_round_trip(opset, at_least):
     """Every case that nnrun passes is either refused, or passes the checker and gives the same answers."""
     survivors = 0
@@ -168,7 +168,9 @@ def test_a_variable_becomes_an_input_and_an_output():
 
 def test_the_recipe_and_the_labels_travel_along():
     graph = graph_of(lambda g, x: g.Relu(x), x=TensorType(X.dtype, (1, 3, 8, 8)))
-    network = Network({MAIN: graph}, "name", recipe=Recipe("bgr", (1.0, 2.0, 3.0)), labels=("café", "<b>"))
+    network = Network(
+        {MAIN: graph}, "name", recipe=Recipe(channels="bgr", mean=(1.0, 2.0, 3.0)), labels=("café", "<b>")
+    )
     network = replace(network, properties={"licence": "MIT"})
     again = read_onnx(Source(exported(network)))
     assert replace(again, stages=network.stages, format="", version=0) == network

@@ -17,7 +17,8 @@ def draw(request):
 
 def compare(op, x, *constants, outputs=1, share=1e-5, **attributes):
     graph = graph_of(lambda g, x: g.emit(op, [x, *constants], attributes, outputs), x=x)
-    theirs = in_onnxruntime(exported(graph, opset=19), x=x)
+    # Not the full check: its shape inference scales 10 cells by 0.7 to 6, where ONNX Runtime gives 7.
+    theirs = in_onnxruntime(exported(graph, opset=19, full_check=False), x=x)
     for actual, expected in zip(run(op, x, *constants, outputs=outputs, **attributes), theirs, strict=True):
         assert_close(actual, expected, share)
 
@@ -74,6 +75,13 @@ def test_resize(mode, by_scale, draw):
     scales = f32([1, 1, *draw.choices([0.3, 0.5, 0.6, 0.7, 1.5, 2, 2.6], k=2)])
     targets = [scales] if by_scale else [None, np.array([1, 2, *ints(draw, 1, 20, 2)])]
     compare("Resize", noise(1, 2, *ints(draw, 5, 12, 2)), None, *targets, **options)
+
+
+@pytest.mark.parametrize("size", [2, 6, 14, 26])
+def test_ties_in_pytorchs_nearest_resize(size):
+    options = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    for count in range(2, 90, 4):
+        compare("Resize", np.arange(size, dtype=np.float32), None, None, np.array([count]), **options)
 
 
 @pytest.mark.parametrize("op, gates, functions", [("RNN", 1, 1), ("GRU", 3, 2), ("LSTM", 4, 3)])

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from nnrun.exporters.onnx.adapters import Misfit
 from nnrun.exporters.onnx.schemas import Parameter, parameter_at, tensor_name
-from nnrun.exporters.onnx.spelling import Misfit, spell, spell_form
+from nnrun.exporters.onnx.spelling import spell, spell_form
 from nnrun.graph import OPSET, Graph, Node, Value
 from nnrun.graph.errors import MissingWeightsError, UnsupportedError
 from nnrun.ops import Emitter
@@ -26,7 +27,8 @@ WIDTH_MATTERS = ("Bit", "Integer", "QLinear", "Quantize", "Dequantize", "Pack", 
 def lower(graph: Graph, opset: int, may_raise: bool) -> tuple[Graph, int]:
     """The graph as it can be written, and its opset. Whatever stands in the way is listed in one error."""
     lowered = rewrite(graph, _rules(opset))
-    misfits = {node: reason for node in lowered.walk() if (reason := _misfit(node, opset)) is not None}
+    nodes = [*lowered.walk(), *_passed_through(lowered)]
+    misfits = {node: reason for node in nodes if (reason := _misfit(node, opset)) is not None}
     if not misfits:
         return lowered, opset
     later = range(opset + 1, OPSET + 1)
@@ -43,6 +45,13 @@ def lower(graph: Graph, opset: int, may_raise: bool) -> tuple[Graph, int]:
     listed = "".join(f"\n  {kind}, {example}" for kind, example in examples.items())
     fix = f"Choose opset {max(needs.values())} or later" if all(needs.values()) else "Cut the model before these layers"
     raise UnsupportedError(f"ONNX opset {opset} cannot express:{listed}\n{fix}, or save it as .nnr.")
+
+
+def _passed_through(graph: Graph) -> list[Node]:
+    """The Identity nodes that are written for outputs which no node computes. The opset must know their types too."""
+    graphs = [graph, *(body for node in graph.walk() for body in node.bodies.values())]
+    outputs = [y for each in graphs for y in each.outputs.values() if y.producer is None]
+    return [Node("Identity", [y], [y], name=y.name) for y in outputs]
 
 
 def _misfit(node: Node, opset: int) -> str | None:
