@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import Array, Cost, Shape, TensorType, differ
+from nnrun.graph import Array, Cost, Shape, TensorType
 from nnrun.ops.attention import merge_heads, split_heads, split_shape
+from nnrun.ops.operands import equal_shapes, require_choice
 from nnrun.ops.registry import operator
 from nnrun.ops.rules import agree, in_float32, require
 
@@ -96,8 +97,7 @@ def linear_attention_cost(
 
 def _require_state(past: TensorType | None, shape: Shape) -> None:
     if past is not None and past.dims is not None:
-        fits = past.ndim == len(shape) and not any(map(differ, past.dims, shape))
-        require(fits, f"the past state must have the shape {list(shape)}")
+        equal_shapes(past.dims, shape, "the shapes of the past state and the present one")
 
 
 @operator(cost=lambda y, x, w, *_, **__: Cost(y.size * w.shape[2], y.size))
@@ -131,7 +131,7 @@ def causal_conv_shapes(
     activation: str,
     dilation: int,
 ) -> list[Shape]:
-    require(activation in ("none", "silu", "swish"), f"activation cannot be {activation!r}")
+    require_choice(activation, ("none", "silu", "swish"), "activation")
     require(x.ndim == w.ndim == 3 and dilation > 0, "it takes operands of rank 3 and a positive dilation")
     agree(x.shape[1], w.shape[0] * w.shape[1], "the numbers of channels and filters")
     state = (*x.shape[:2], (w.shape[2] - 1) * dilation)

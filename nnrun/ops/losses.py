@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import Array, Cost, Shape, TensorType, differ
+from nnrun.graph import Array, Cost, Shape, TensorType
+from nnrun.ops.operands import equal_shapes, require_choice
 from nnrun.ops.registry import operator
-from nnrun.ops.rules import in_float32, require
+from nnrun.ops.rules import in_float32
 
 
 def loss_shape(x: TensorType, labels: TensorType, *_: Any, reduction: str, **__: Any) -> Shape:
-    require(reduction in ("none", "sum", "mean"), f"reduction cannot be {reduction!r}")
-    shape = (x.shape[0], *x.shape[2:])
-    require(labels.ndim == x.ndim - 1 and not any(map(differ, labels.shape, shape)), "each sample needs one label")
+    require_choice(reduction, ("none", "sum", "mean"), "reduction")
+    shape = equal_shapes((x.shape[0], *x.shape[2:]), labels.shape, "the shapes of the samples and their labels")
     return shape if reduction == "none" else ()
 
 

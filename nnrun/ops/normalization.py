@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Array, Cost, Shape, TensorType, differ
+from nnrun.ops.operands import require_stretches
 from nnrun.ops.registry import operator
-from nnrun.ops.rules import agree, broadcast, in_float32, normal_axis, require, same_shape
+from nnrun.ops.rules import agree, in_float32, normal_axis, require, same_shape
 from nnrun.ops.windows import Ints, padded, taps, windows
 
 FLOAT32 = np.dtype(np.float32)
@@ -20,6 +21,10 @@ def each_element(multiply_adds: int, other: int) -> Callable[..., Cost]:
 
 #: A sum for the mean, a subtraction, a multiply-add for the variance, a scaling, and the affine multiply-add.
 STANDARDISING = each_element(multiply_adds=2, other=3)
+
+
+def widened(x: Array) -> Array:
+    return x if x.dtype == np.float64 else x.astype(np.float32, copy=False)
 
 
 def _mean(x: Array, axes: Ints) -> Array:
@@ -63,7 +68,7 @@ def BatchNormalization(
     momentum: float = 0.9,
     training_mode: int = 0,
 ) -> tuple[Array, Array, Array]:
-    wide = x.astype(np.float64 if x.dtype == np.float64 else np.float32, copy=False)
+    wide = widened(x)
     scale, bias, centre, spread = _by_channel(wide, scale, bias, mean, var)
     if training_mode:
         centre, spread = _moments(wide, (0, *range(2, x.ndim)))
@@ -99,11 +104,7 @@ def InstanceNormalization(x: Array, scale: Array, bias: Array, *, epsilon: float
 def _trailing_shape(x: TensorType, *parameters: TensorType | None, axis: int, **_: Any) -> Shape:
     normal_axis(axis, x.ndim)
     for dims in (p.dims for p in parameters if p is not None and p.dims is not None):
-        stretched = broadcast(x.shape, dims)
-        require(
-            len(stretched) == x.ndim and not any(map(differ, stretched, x.shape)),
-            "the scale and the bias must broadcast to the input's shape",
-        )
+        require_stretches(dims, x.shape, "a scale or bias")
     return x.shape
 
 
@@ -117,7 +118,7 @@ def LayerNormalization(
     epsilon: float = 1e-5,
     stash_type: np.dtype = FLOAT32,
 ) -> tuple[Array, Array, Array]:
-    wide = x.astype(np.float64 if x.dtype == np.float64 else np.float32, copy=False)
+    wide = widened(x)
     mean, variance = _moments(wide, _axes_from(axis, x.ndim))
     inverse_deviation = 1 / np.sqrt(variance + epsilon)
     y = ((wide - mean) * inverse_deviation).astype(x.dtype, copy=False) * scale
@@ -135,7 +136,7 @@ def layer_normalization_shapes(x: TensorType, *parameters: TensorType | None, ax
 def RMSNormalization(
     x: Array, scale: Array, *, axis: int = -1, epsilon: float = 1e-5, stash_type: np.dtype = FLOAT32
 ) -> Array:
-    wide = x.astype(np.float64 if x.dtype == np.float64 else np.float32, copy=False)
+    wide = widened(x)
     mean_square = _mean(np.square(wide), _axes_from(axis, x.ndim))
     return (wide / np.sqrt(mean_square + epsilon)).astype(scale.dtype, copy=False) * scale
 

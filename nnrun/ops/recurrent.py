@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import Array, Cost, Shape, TensorType, differ
+from nnrun.graph import Array, Cost, Shape, TensorType
 from nnrun.graph.errors import RunError
+from nnrun.ops.operands import equal_shapes, require_choice
 from nnrun.ops.registry import operator
 from nnrun.ops.rules import in_float32, require
 
@@ -97,7 +98,7 @@ def recurrent_shapes(
     layout: int,
     **_: Any,
 ) -> list[Shape]:
-    require(direction in DIRECTIONS, f"direction cannot be {direction!r}")
+    require_choice(direction, DIRECTIONS, "direction")
     require(x.ndim == 3, "the input must have rank 3")
     for name in activations or ():
         require(name.lower() in ACTIVATIONS, f"there is no activation named {name!r}")
@@ -115,8 +116,7 @@ def recurrent_shapes(
     }
     for (name, shape), given in zip(expected.items(), (w, r, *optional)):
         if given is not None and given.dims is not None:
-            fits = given.ndim == len(shape) and not any(map(differ, given.dims, shape))
-            require(fits, f"{name} must have the shape {list(shape)}")
+            equal_shapes(given.dims, shape, f"the shape of {name} and the one that it needs")
     return [(batch, steps, directions, hidden) if layout else (steps, *state), state, state]
 
 

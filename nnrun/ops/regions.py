@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Array, Dim, Shape, TensorType, differ
+from nnrun.ops.operands import require_choice
 from nnrun.ops.registry import operator
 from nnrun.ops.rules import agree, in_float32, require
 from nnrun.ops.sampling import Tap, neighbours, weighted_reads
@@ -115,7 +116,7 @@ def roi_align_shape(
     output_width: int,
     **_: Any,
 ) -> Shape:
-    require(mode in ("avg", "max"), f"mode cannot be {mode!r}")
+    require_choice(mode, ("avg", "max"), "mode")
     count = agree(_region_count(x, rois, 4), batch_indices.size, "the numbers of regions and batch indices")
     return count, x.shape[1], output_height, output_width
 

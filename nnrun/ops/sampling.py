@@ -9,6 +9,7 @@ import numpy as np
 
 from nnrun.graph import Array, Cost, Shape, TensorType, differ, is_float
 from nnrun.ops.convolution import conv_shape
+from nnrun.ops.operands import require_choice
 from nnrun.ops.registry import operator
 from nnrun.ops.resizing import RADIUS, cubic_weights
 from nnrun.ops.rules import agree, in_float32, require
@@ -66,8 +67,8 @@ def GridSample(
 
 @GridSample.shape
 def grid_sample_shape(x: TensorType, grid: TensorType, *, mode: str, padding_mode: str, **_: Any) -> Shape:
-    require(mode in RADIUS, f"mode cannot be {mode!r}")
-    require(padding_mode in ("zeros", "border", "reflection"), f"padding_mode cannot be {padding_mode!r}")
+    require_choice(mode, RADIUS, "mode")
+    require_choice(padding_mode, ("zeros", "border", "reflection"), "padding_mode")
     require(x.ndim == grid.ndim >= 3, "the input and the grid must have the same rank, of at least 3")
     agree(grid.shape[-1], x.ndim - 2, "the numbers of coordinates and spatial axes")
     return (agree(x.shape[0], grid.shape[0], "the batch sizes"), x.shape[1], *grid.shape[1:-1])

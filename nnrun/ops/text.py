@@ -8,6 +8,7 @@ import numpy as np
 
 from nnrun.graph import STRING, Array, Dim, Shape, TensorType, differ
 from nnrun.graph.errors import RunError
+from nnrun.ops.operands import require_choice
 from nnrun.ops.registry import free, operator
 from nnrun.ops.rules import broadcast_shape, require, same_shape
 from nnrun.ops.windows import Ints
@@ -73,7 +74,7 @@ def TfIdfVectorizer(
     pool_strings: tuple[str, ...] | None = None,
     weights: tuple[float, ...] | None = None,
 ) -> Array:
-    require(mode in ("TF", "IDF", "TFIDF"), f"mode cannot be {mode!r}")
+    require_choice(mode, ("TF", "IDF", "TFIDF"), "mode")
     pool = pool_strings or pool_int64s or ()
     sections = enumerate(zip(ngram_counts, [*ngram_counts[1:], len(pool)]), start=1)
     grams = [tuple(pool[at : at + n]) for n, (start, stop) in sections for at in range(start, stop, n)]

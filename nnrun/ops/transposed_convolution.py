@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Array, Cost, Dim, Shape, TensorType, differ, is_known
+from nnrun.ops.operands import require_choice
 from nnrun.ops.registry import operator
 from nnrun.ops.rules import agree, in_float32, require
 from nnrun.ops.windows import Ints, Window, taps, windows
@@ -28,7 +29,7 @@ def transposed_windows(
     `i * stride + k * dilation - before`. `after` is negative where the output ends in cells that nothing reaches.
     """
     rank = len(sizes)
-    require(auto_pad in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), f"auto_pad cannot be {auto_pad!r}")
+    require_choice(auto_pad, ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), "auto_pad")
     stated = windows([Dim()] * rank, kernel, auto_pad="NOTSET" if auto_pad == "NOTSET" else "VALID", **geometry)
     extras = output_padding or (0,) * rank
     targets = output_shape[-rank:] if output_shape else (None,) * rank  # some exporters include batch and channels
