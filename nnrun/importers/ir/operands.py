@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import SMALL, Array, Unknown, Value
+from nnrun.graph import SMALL, Array, Unknown, Value, is_float
 from nnrun.graph.errors import UnsupportedError
 from nnrun.ops import Emitter
 
@@ -100,6 +100,13 @@ def extremes(dtype: np.dtype) -> tuple[Any, Any]:
     return (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (-np.inf, np.inf)
 
 
+def lowest(dtype: np.dtype) -> Any:
+    """The least finite value."""
+    import ml_dtypes  # slow to import, and rarely needed here
+
+    return (ml_dtypes.finfo if is_float(dtype) else ml_dtypes.iinfo)(dtype).min
+
+
 def size_of(g: Emitter, x: Value, axis: int) -> Value:
     """The size of one axis, as a vector of one element."""
     return g.Shape(x, start=axis, end=axis + 1 or None)
@@ -145,3 +152,23 @@ def part(g: Emitter, x: Value, start: int, end: int = LAST, axis: int = -1) -> V
 def column(g: Emitter, x: Value) -> Value:
     """With one more axis at the end."""
     return g.Unsqueeze(x, [-1])
+
+
+def picked(g: Emitter, x: Value, position: int, axis: int = -1) -> Value:
+    """One position on an axis, without that axis."""
+    return g.Gather(x, position, axis=axis)
+
+
+def stacked(g: Emitter, *columns: Value) -> Value:
+    """Side by side on a new last axis."""
+    return g.Concat(*(column(g, x) for x in columns), axis=-1)
+
+
+def ranking(g: Emitter, keys: Value, descending: bool = False) -> Value:
+    """The indices that sort the last axis. Equal keys keep their order."""
+    return g.TopK(keys, size_of(g, keys, -1), largest=int(descending), outputs=2)[1]
+
+
+def with_rows(g: Emitter, x: Value, count: Any, fill: float = 0) -> Value:
+    """Cut or padded to this many rows."""
+    return g.Pad(x, joined(g, [0], g.Sub(count, size_of(g, x, 0))), g.like(x, fill), [0])

@@ -2,8 +2,20 @@
 
 import numpy as np
 
-from nnrun.graph import Value, is_float, is_known
-from nnrun.importers.ir.operands import INT64, cast, column, count_up, joined, moved, part, positions, scalar, size_of
+from nnrun.graph import Dim, TensorType, Value, is_float, is_known
+from nnrun.importers.ir.operands import (
+    BOOL,
+    INT64,
+    cast,
+    column,
+    count_up,
+    joined,
+    moved,
+    part,
+    positions,
+    scalar,
+    size_of,
+)
 from nnrun.importers.ir.table import converts
 from nnrun.ops import Emitter
 
@@ -59,3 +71,22 @@ def eye(
 ) -> Value:
     y = g.Equal(g.Add(column(g, count_up(g, rows)), scalar(g, diagonal, INT64)), count_up(g, columns))
     return cast(g, g.Expand(y, joined(g, batch, [1, 1])) if batch else y, output_type)
+
+
+@converts("Inverse")
+def inverse(g: Emitter, x: Value, *, adjoint: bool = False) -> Value:
+    """Gauss-Jordan elimination on [x | I], a column each iteration, with the largest entry as the pivot."""
+    rows = column(g, positions(g, x, -1))
+    identity = g.Expand(g.CastLike(g.Equal(rows, positions(g, x, -1)), x), g.Shape(x))
+    body = Emitter()
+    k, going = body.input("k", TensorType(INT64, ())), body.input("condition", TensorType(BOOL, ()))
+    m = body.input("matrix", TensorType(x.tensor.dtype, tuple(Dim() for _ in x.tensor.shape)))
+    row, entries = column(body, positions(body, m, -2)), column(body, body.Gather(m, k, axis=-1))
+    is_pivot = body.Equal(row, body.ArgMax(body.Where(body.Less(row, k), -1.0, body.Abs(entries)), axis=-2))
+    pivot = body.ReduceSum(body.Where(is_pivot, body.Div(m, entries), 0.0), [-2])
+    cleared = body.Sub(m, body.Mul(entries, pivot))
+    swapped = body.Where(is_pivot, body.Gather(cleared, column(body, k), axis=-2), cleared)
+    step = body.finish({"going": going, "next": body.Where(body.Equal(row, k), pivot, swapped)})
+    solved = g.Loop(scalar(g, size_of(g, x, -1)), None, g.Concat(x, identity, axis=-1), body=step)
+    y = g.Split(solved, axis=-1, num_outputs=2, outputs=2)[1]
+    return _transposed(g, y) if adjoint else y

@@ -14,9 +14,8 @@ from nnrun.importers.ir.operands import (
     column,
     count_up,
     dtype_of,
-    extremes,
-    is_integer,
     literal,
+    lowest,
     part,
     size_of,
     unsqueezed,
@@ -66,9 +65,7 @@ def max_pool(
     if _can_start_in_padding(window, layer):
         window = _ceil_as_padding(window)
         if not wants_indices:
-            lowest = extremes(dtype_of(x))[0] if is_integer(x) else np.finfo(np.float32).min
-            with np.errstate(over="ignore"):
-                source = _padded(g, x, window.pop("pads"), lowest)
+            source = _padded(g, x, window.pop("pads"), lowest(dtype_of(x)))
     if not wants_indices:
         return [g.MaxPool(source, **window)]
     y, indices = g.MaxPool(x, outputs=2, **window)
