@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from nnrun.api.saver import Saver as Saver
     from nnrun.api.session import Session as Session
     from nnrun.api.summary import summarize as summarize
+    from nnrun.api.supported import supported as supported
     from nnrun.graph import Recipe as Recipe
     from nnrun.graph import TensorType as TensorType
     from nnrun.graph.errors import Error as Error
@@ -55,6 +56,7 @@ _HOMES = {
     "read_inputs": "api.inputs",
     "read_labels": "media.text",
     "summarize": "api.summary",
+    "supported": "api.supported",
 }
 
 __all__ = list(_HOMES)

@@ -1,15 +1,17 @@
 """Whatever is public must work in every later release, so adding to it is a decision."""
 
 import ast
+import re
 from pathlib import Path
 
 import nnrun
+from tests.support import ROOT
 
 PACKAGE = """
     Error Model PasswordError Recipe Result Saver Session TensorType
     convert infer infer_on_ray load operator read_inputs read_labels
     Builder LstmCell Tensor
-    bench compare draw profile summarize
+    bench compare draw profile summarize supported
 """
 MODEL = """
     cut digest export inputs is_lazy is_protected is_secret is_tuned labels layers name optimized outputs properties
@@ -38,3 +40,9 @@ def test_type_checkers_see_the_same_names():
     tree = ast.parse(Path(nnrun.__file__).read_text())
     [block] = (statement for statement in tree.body if isinstance(statement, ast.If))
     assert {alias.asname for statement in block.body for alias in statement.names} == set(nnrun.__all__)
+
+
+def test_the_reference_mentions_every_name():
+    reference = (ROOT / "docs" / "api.md").read_text("utf-8")
+    names = [*PACKAGE.split(), *MODEL.split(), *SESSION.split()]
+    assert [name for name in names if not re.search(rf"`(model\.)?{name}[`(]", reference)] == []

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 
 
-def is_beside(data: Path, model: Path) -> bool:
-    """Whether `data` really lies under the model's folder.
+def folders_of(model: Path) -> list[Path]:
+    """The model's folder, and the one that it links into: a Hugging Face cache links both files into one folder."""
+    return [Path(os.path.realpath(model.parent)), Path(os.path.realpath(model)).parent]
 
-    The folder that the model itself links into counts too, as that is how a Hugging Face cache keeps both files.
-    """
-    real = Path(os.path.realpath(data))
-    folders = os.path.realpath(model.parent), Path(os.path.realpath(model)).parent
-    return any(real.is_relative_to(folder) for folder in folders)
+
+def is_beside(data: Path, model: Path) -> bool:
+    """Whether `data` lies under one of the model's folders, once links are followed."""
+    return any(map(Path(os.path.realpath(data)).is_relative_to, folders_of(model)))

@@ -1,11 +1,12 @@
 """A model as it reaches an importer: bytes, and where they came from."""
 
 import mmap
+import os
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import TypeAlias
 
-from nnrun.container.paths import is_beside
+from nnrun.container.paths import folders_of, is_beside
 from nnrun.graph.errors import ModelError
 
 Buffer: TypeAlias = bytes | mmap.mmap
@@ -31,9 +32,14 @@ class Source:
     def beside(self, name: str) -> Path:
         """A data file that the model names. It must lie under the model's folder, as given or with links resolved."""
         assert self.path is not None
-        if "\0" in name or not is_beside(self.path.parent / name, self.path) or Path(name).is_absolute():
-            raise ModelError(f"{self.name} refers to {name!r}, which is outside its folder. Move that file beside it.")
-        return self.path.parent / name
+        if not (PureWindowsPath(name).anchor or "\0" in name or Path(os.path.normpath(name)).parts[:1] == ("..",)):
+            candidates = [folder / name for folder in folders_of(self.path)]
+            if is_beside(path := next(filter(os.path.exists, candidates), candidates[0]), self.path):
+                return path
+        raise ModelError(
+            f"The model's data file {name!r} lies outside the model's folder, and nnrun reads nothing there. "
+            "If you trust the model, move the data beside it."
+        )
 
 
 def read_file(path: Path, lazy: bool = True) -> Buffer:

@@ -163,8 +163,17 @@ def test_weights_outside_the_folder_are_not_read(name, tmp_path):
     (tmp_path / "inner").mkdir()
     (tmp_path / "inner" / "link.weights").symlink_to("../m.weights")
     (tmp_path / "inner" / "m.json").write_bytes((tmp_path / "m.json").read_bytes().replace(b"m.weights", name.encode()))
-    with pytest.raises(ModelError, match="outside its folder"):
+    with pytest.raises(ModelError, match="outside the model's folder"):
         assert_runs(nnrun.load(tmp_path / "inner" / "m.json"))
+
+
+def test_weights_are_found_through_the_links_of_a_download_cache(tmp_path):
+    for folder in ("blobs", "snapshot"):
+        (tmp_path / folder).mkdir()
+    for number, (name, data) in enumerate(specimen().export("json").items()):
+        (tmp_path / "blobs" / str(number)).write_bytes(data)
+        (tmp_path / "snapshot" / name).symlink_to(f"../blobs/{number}")
+    assert_runs(nnrun.load(tmp_path / "snapshot" / "model.json"))
 
 
 def test_a_container_lends_its_weights_unless_it_is_protected():
