@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Array, Cost, Shape, TensorType, differ
+from nnrun.ops.operands import unknown_sizes
 from nnrun.ops.registry import operator
 from nnrun.ops.rules import agree, in_float32, require
 from nnrun.ops.windows import Ints, padded, taps, windows
@@ -31,7 +32,7 @@ def Conv(
     y = np.zeros((batch, group, filters // group, math.prod(counts)), x.dtype)
     multiply = np.multiply if depth == 1 else np.matmul  # the same product, but far quicker for depthwise filters
     for cell, index in taps(axes):
-        y += multiply(np.ascontiguousarray(w[:, :, :, *cell]), x[index].reshape(batch, group, depth, y.shape[-1]))
+        y += multiply(np.ascontiguousarray(w[(..., *cell)]), x[index].reshape(batch, group, depth, y.shape[-1]))
     y = y.reshape(batch, filters, *counts)
     return y if bias is None else y + bias.reshape(filters, *[1] * len(axes))
 
@@ -40,6 +41,7 @@ def Conv(
 def conv_shape(
     x: TensorType, w: TensorType, bias: TensorType | None = None, *, group: int, kernel_shape: Any, **geometry: Any
 ) -> Shape:
+    x = x if x.dims is not None else TensorType(x.dtype, unknown_sizes(w.ndim))
     require(x.ndim == w.ndim >= 3, "the input and the weights must have the same rank, of at least 3")
     filters = w.shape[0]
     require(group > 0 and not differ(filters % group, 0), f"{filters} filters cannot form {group} groups")

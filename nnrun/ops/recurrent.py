@@ -9,7 +9,7 @@ import numpy as np
 
 from nnrun.graph import Array, Cost, Shape, TensorType
 from nnrun.graph.errors import RunError
-from nnrun.ops.operands import equal_shapes, require_choice
+from nnrun.ops.operands import equal_shapes, require_choice, unknown_sizes
 from nnrun.ops.registry import operator
 from nnrun.ops.rules import in_float32, require
 
@@ -99,6 +99,7 @@ def recurrent_shapes(
     **_: Any,
 ) -> list[Shape]:
     require_choice(direction, DIRECTIONS, "direction")
+    x = x if x.dims is not None else TensorType(x.dtype, unknown_sizes(3))
     require(x.ndim == 3, "the input must have rank 3")
     for name in activations or ():
         require(name.lower() in ACTIVATIONS, f"there is no activation named {name!r}")

@@ -15,7 +15,7 @@ from nnrun.ops.sampling import Tap, neighbours, weighted_reads
 from nnrun.ops.windows import Ints
 
 
-def _survivors(lows: Array, highs: Array, order: Array, threshold: float, limit: int) -> list[int]:
+def _survivors(lows: Array, highs: Array, order: Array, threshold: float, limit: float) -> list[int]:
     """Go through the boxes in `order`, and keep each that no kept one overlaps by more than `threshold`."""
     areas = (highs - lows).prod(axis=1)
     kept: list[int] = []

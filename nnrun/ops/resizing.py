@@ -1,7 +1,7 @@
 """Resize. Every mode is separable, so each axis is resampled on its own from a table of indices and weights."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ from nnrun.ops.windows import Ints
 
 #: How far each mode's filter reaches on either side, in input cells.
 RADIUS = {"nearest": 0, "linear": 1, "cubic": 2}
-ROUNDING = {
+ROUNDING: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),
     "round_prefer_ceil": lambda x: np.floor(x + 0.5),
     "floor": np.floor,

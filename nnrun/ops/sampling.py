@@ -32,10 +32,10 @@ def weighted_reads(x: Array, axes: Sequence[list[Tap]]) -> Iterator[Array]:
 
     `x` is batch x channels x spatial axes, the taps are batch x positions, and each term batch x positions x channels.
     """
-    items = np.arange(len(x))[:, None]
+    items, channels_last = np.arange(len(x))[:, None], np.moveaxis(x, 1, -1)
     for corner in product(*axes):
         inside = np.all([(cells >= 0) & (cells < size) for (cells, _), size in zip(corner, x.shape[2:])], axis=0)
-        values = x[items, :, *(np.where(inside, cells, 0).astype(np.intp) for cells, _ in corner)]
+        values = channels_last[items, *(np.where(inside, cells, 0).astype(np.intp) for cells, _ in corner)]
         yield np.where(inside[..., None], values * math.prod(weights[..., None] for _, weights in corner), 0)
 
 

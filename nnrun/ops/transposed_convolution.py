@@ -58,8 +58,8 @@ def _spread(parts: Iterable[Array], lead: Ints, axes: list[Window], dtype: np.dt
     y = np.zeros((*lead, *(max(w.reach, w.before + w.size, 0) for w in axes)), dtype)
     for part, (_, index) in zip(parts, taps(axes)):
         y[index] += part.reshape(*lead, *(w.count for w in axes))
-    y = y[..., *(slice(max(w.before, 0), w.before + w.size) for w in axes)]
-    return np.pad(y, [(0, 0)] * len(lead) + [(max(-w.before, 0), 0) for w in axes])
+    inside: Any = (..., *(slice(max(w.before, 0), w.before + w.size) for w in axes))
+    return np.pad(y[inside], [(0, 0)] * len(lead) + [(max(-w.before, 0), 0) for w in axes])
 
 
 @operator()

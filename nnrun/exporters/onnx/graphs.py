@@ -79,7 +79,9 @@ class Writer:
     def _constant(self, weights: Weights, wish: str) -> str:
         if weights not in self._constants:
             name = self._constants[weights] = self._names.fresh(wish)
-            if weights.stored_dtype == weights.dtype or not self._stays_narrow(weights):
+            if weights.stored_dtype == weights.dtype:
+                self.initializers[name] = weights
+            elif not self._stays_narrow(weights):
                 self.initializers[name] = Weights(weights.dtype, weights.shape, weights.dtype, weights.array)
             else:
                 stored, narrow = self._names.fresh(f"{name}.{weights.stored_dtype}"), weights.stored_dtype

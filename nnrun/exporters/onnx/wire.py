@@ -84,5 +84,5 @@ def _padding(weights: Weights) -> int:
 
 
 def _contents(weights: Weights) -> Chunk:
-    array = weights.read()  # not `stored`, which would keep a widened copy alive
+    array = weights.read()  # not `stored`, which would keep whatever had to be computed
     return numpy_helper.from_array(array).raw_data if _bits(array.dtype) < 8 else array.ravel().view(np.uint8).data
