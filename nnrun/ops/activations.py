@@ -11,6 +11,7 @@ from nnrun.ops.operands import (
     Operand,
     common_dtype,
     equal_shapes,
+    float_dtype,
     has_rank,
     require_choice,
     require_scalar,
@@ -22,10 +23,15 @@ from nnrun.ops.rules import in_float32, same_shape
 
 
 def activation(reference: Rule) -> Operator:
+    return operator(shape=same_shape, dtype=float_dtype)(in_float32(reference))
+
+
+def integer_activation(reference: Rule) -> Operator:
+    """One that takes integers as well as floats."""
     return operator(shape=same_shape, dtype=common_dtype)(in_float32(reference))
 
 
-@activation
+@integer_activation
 def Relu(x: Array) -> Array:
     return np.maximum(x, 0)
 
@@ -35,7 +41,7 @@ def LeakyRelu(x: Array, *, alpha: float = 0.01) -> Array:
     return np.where(x < 0, alpha * x, x)
 
 
-@activation
+@integer_activation
 def PRelu(x: Array, slope: Array) -> Array:
     """The slopes broadcast as in NumPy: a flat vector lies along the last axis, and not along the channels."""
     return np.where(x < 0, slope * x, x)
@@ -53,7 +59,7 @@ def ThresholdedRelu(x: Array, *, alpha: float = 1.0) -> Array:
     return np.where(x > alpha, x, 0)
 
 
-@activation
+@integer_activation
 def Clip(x: Array, low: Array | None = None, high: Array | None = None) -> Array:
     """Where the bounds cross, the upper one wins."""
     x = x if low is None else np.maximum(x, low.reshape(()))
@@ -67,7 +73,7 @@ def clip_shape(x: TensorType, low: TensorType | None = None, high: TensorType | 
     return x.shape
 
 
-@activation
+@integer_activation
 def Shrink(x: Array, *, bias: float = 0.0, lambd: float = 0.5) -> Array:
     return np.where(x < -lambd, x + bias, np.where(x > lambd, x - bias, 0)).astype(x.dtype)
 
@@ -140,7 +146,7 @@ def gated_shape(gate: Operand, x: Operand, **_: Any) -> Shape:
     return equal_shapes(gate.shape, x.shape, "the shapes of the gate and the value")
 
 
-gated = operator(shape=gated_shape, dtype=common_dtype, cost=lambda y, *_, **__: Cost(other=2 * y.size))
+gated = operator(shape=gated_shape, dtype=float_dtype, cost=lambda y, *_, **__: Cost(other=2 * y.size))
 
 
 @gated
@@ -162,14 +168,14 @@ def softmax_cost(y: TensorType, *_: Any, **__: Any) -> Cost:
     return Cost(other=5 * y.size)
 
 
-@operator(shape=shape_along_axis, cost=softmax_cost)
+@operator(shape=shape_along_axis, dtype=float_dtype, cost=softmax_cost)
 @in_float32
 def Softmax(x: Array, *, axis: int = -1) -> Array:
     powers = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
     return powers / powers.sum(axis, keepdims=True)
 
 
-@operator(shape=shape_along_axis, cost=softmax_cost)
+@operator(shape=shape_along_axis, dtype=float_dtype, cost=softmax_cost)
 @in_float32
 def LogSoftmax(x: Array, *, axis: int = -1) -> Array:
     shifted = x - x.max(axis, keepdims=True, initial=-np.inf)

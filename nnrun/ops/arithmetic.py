@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Array, Cost, TensorType, is_known
-from nnrun.ops.operands import common_dtype, require_choice
+from nnrun.ops.operands import common_dtype, float_dtype, require_choice
 from nnrun.ops.registry import operator
 from nnrun.ops.rules import broadcast_shape, in_float32
 
@@ -70,11 +70,11 @@ def Pow(x: Array, exponent: Array) -> Array:
     return np.power(x, exponent).astype(x.dtype, copy=False)
 
 
-def _variadic(extra_passes: int = 0) -> Callable[..., Any]:
+def _variadic(extra_passes: int = 0, dtype: Any = common_dtype) -> Callable[..., Any]:
     def cost(y: TensorType, *operands: TensorType) -> Cost:
         return Cost(other=y.size * (len(operands) - 1 + extra_passes))
 
-    return operator(shape=broadcast_shape, dtype=common_dtype, cost=cost)
+    return operator(shape=broadcast_shape, dtype=dtype, cost=cost)
 
 
 @_variadic()
@@ -83,7 +83,7 @@ def Sum(first: Array, *others: Array) -> Array:
     return reduce(np.add, others, first)
 
 
-@_variadic(extra_passes=1)
+@_variadic(extra_passes=1, dtype=float_dtype)
 @in_float32
 def Mean(first: Array, *others: Array) -> Array:
     return reduce(np.add, others, first) / (1 + len(others))

@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Array, Cost, Shape, TensorType
-from nnrun.ops.operands import Operand, common_dtype, equal_shapes, has_rank, require_data, require_stretches
+from nnrun.ops.operands import (
+    Operand,
+    common_dtype,
+    equal_shapes,
+    float_dtype,
+    has_rank,
+    require_data,
+    require_stretches,
+)
 from nnrun.ops.registry import operator
 from nnrun.ops.rules import agree, broadcast, in_float32, require
 
@@ -70,7 +78,7 @@ def _transposed(shape: Shape, swap: int) -> Shape:
     return shape[:-2] + shape[-2:][::-1] if swap else shape
 
 
-@operator(cost=lambda y, x: Cost(x.size * x.shape[-1] // 3))
+@operator(dtype=float_dtype, cost=lambda y, x: Cost(x.size * x.shape[-1] // 3))
 @in_float32
 def Det(x: Array) -> Array:
     return np.linalg.det(x)

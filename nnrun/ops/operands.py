@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nnrun.graph import Array, Dim, Shape, TensorType, differ, dtype_name, format_shape
+from nnrun.graph import Array, Dim, Shape, TensorType, differ, dtype_name, format_shape, is_float
 from nnrun.graph.errors import RunError, ShapeError
 from nnrun.ops.rules import agree, normal_axis, require
 
@@ -73,6 +73,13 @@ def common_dtype(*operands: TensorType | None, **_: Any) -> np.dtype | None:
     if len(dtypes) > 1:
         raise ShapeError(f"it needs one element type, but got {' and '.join(map(dtype_name, dtypes))}; cast one")
     return dtypes[0] if dtypes else None
+
+
+def float_dtype(*operands: TensorType | None, **_: Any) -> np.dtype | None:
+    dtype = common_dtype(*operands)
+    if dtype is not None and not is_float(dtype):
+        raise ShapeError(f"it needs floating-point numbers, not {dtype_name(dtype)}; cast or dequantise them")
+    return dtype
 
 
 def require_choice(value: Any, choices: Any, what: str) -> None:

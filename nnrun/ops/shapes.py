@@ -37,7 +37,7 @@ def size_type(x: TensorType) -> TensorType:
 
 
 @operator(cost=free)
-def Identity(x: Data = None) -> Data:
+def Identity(x: Data) -> Data:
     """Also passes on sequences and optionals."""
     return x
 

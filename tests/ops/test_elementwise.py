@@ -90,6 +90,7 @@ def test_dropout_is_the_identity_unless_training():
         ("Add", [typed(2, 3), typed(4)], {}, "2x3 and 4 do not broadcast"),
         ("Add", [typed(2), typed(2, dtype=np.int64)], {}, "float32 and int64"),
         ("Less", [typed(2), typed(2, dtype=np.float16)], {}, "float32 and float16"),
+        ("Sigmoid", [typed(2, dtype=np.int32)], {}, "floating-point numbers, not int32"),
         ("Where", [typed(2), typed(2), typed(2)], {}, "bool"),
         ("PRelu", [typed(1, 3, 2, 2), typed(3)], {}, "cannot be broadcast"),
         ("PRelu", [typed(3), typed(2, 3)], {}, "cannot be broadcast"),

@@ -80,6 +80,8 @@ class Core:
         """The name may be that of the layer which gives `x`, and of no other."""
         if not name or name in self._outputs:
             raise InputError(f"Each output needs a name of its own, and {name!r} is not free.")
+        if not isinstance(x, Tensor):
+            raise InputError(f"The output {name!r} must be one Tensor, not a {type(x).__name__}.")
         value = self._g.value(x)
         if name == (value.producer.layers[-1].name if value.producer else value.name):
             self._outputs[name] = value

@@ -1,5 +1,6 @@
 """The graph under construction, and the handles that users hold to its tensors."""
 
+import reprlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from nnrun.api.editing import as_weights
 from nnrun.api.stages import _fits as fits
-from nnrun.graph import Graph, Layer, Node, Shape, Size, TensorType, Value, format_shape, is_known
+from nnrun.graph import STRING, Graph, Layer, Node, Shape, Size, TensorType, Value, format_shape, is_float, is_known
 from nnrun.graph.errors import Error, InputError, ShapeError
 from nnrun.ops import OPERATORS, Emitter
 
@@ -62,7 +63,8 @@ class Draft:
         return partial(self.emit, op)
 
     def emit(self, op: str, /, *operands: Any, **attributes: Any) -> Any:
-        values = [self.value(x) if isinstance(x, Tensor | np.ndarray) else x for x in operands]
+        """Python's numbers and lists of them are typed by the Emitter's rules."""
+        values = [x if x is None or _is_literal(x) else self.value(x) for x in operands]
         result = getattr(self.emitter, op)(*values, **attributes)
         return list(map(self.tensor, result)) if isinstance(result, list) else self.tensor(result)
 
@@ -81,9 +83,12 @@ class Draft:
         return x if isinstance(x, Tensor) else self.constant(f"{self.current}/{role}", x, dtype)
 
     def constant(self, name: str, data: ArrayLike, dtype: np.dtype | None) -> Tensor:
-        if dtype is None and not hasattr(data, "dtype") and np.asarray(data).dtype.kind == "f":
+        array = np.asarray(data)
+        if array.dtype == STRING and not all(isinstance(item, str) for item in array.flat):
+            raise self.error(f"it needs one Tensor or an array of numbers, not {reprlib.repr(data)}", InputError)
+        if dtype is None and array.dtype.kind == "f" and not hasattr(data, "dtype"):
             dtype = np.dtype(np.float32)
-        return self.tensor(self.emitter.constant(as_weights(name, data, dtype), name=name))
+        return self.tensor(self.emitter.constant(as_weights(name, array, dtype), name=name))
 
     def like(self, x: Tensor, data: Operand | None, role: str = "constant") -> Any:
         return None if data is None else self.operand(data, x.dtype, role)
@@ -115,6 +120,10 @@ class Draft:
         if not fits(x._value.tensor, TensorType(None, shape)):
             raise self.error(f"{what} must have the shape {format_shape(shape)}, not {format_shape(x.shape)}")
 
+    def require_real(self, x: Tensor) -> None:
+        """Integer arithmetic on a quantised tensor would run, and be wrong."""
+        self.require(x.dtype is None or is_float(x.dtype), f"its input is {x.dtype}; `dequantize` or `cast` it first")
+
     def choose(self, choices: Mapping[str, Choice], key: str, what: str) -> Choice:
         if key not in choices:
             raise self.error(f"{what} must be one of {', '.join(map(repr, choices))}, not {key!r}", InputError)
@@ -139,10 +148,14 @@ class Draft:
         try:
             with self.emitter.standing_for(layer):
                 yield
-        except BaseException:
+        except BaseException as error:
             self._take_nodes(nodes)
             while len(self.names) > names:
                 self.names.popitem()
+            if isinstance(error, AttributeError | TypeError | ValueError) and not isinstance(error, Error):
+                raise InputError(
+                    f"In layer {layer.name!r} ({layer.type}), an argument is unsuitable: {error}"
+                ) from error
             raise
 
     def bodies(
@@ -167,6 +180,10 @@ class Draft:
         del self.emitter.nodes[start:]
         self._usable.difference_update(value for node in taken for value in node.outputs)
         return taken
+
+
+def _is_literal(x: Any) -> bool:
+    return all(isinstance(item, int | float) for item in (x if isinstance(x, list | tuple) else [x]))
 
 
 def finished(graph: Graph) -> Graph:

@@ -43,6 +43,7 @@ class Normalization(Core):
     def l2_norm(self, x: Tensor, *, epsilon: float = 1e-12, layout: Layout | None = None, name: str = "") -> Tensor:
         """x / sqrt(max(sum of squares over the channels, epsilon))"""
         g = self._g
+        g.require_real(x)
         squares = g.ReduceSumSquare(x, [self._channel_axis(layout)])
         return g.Div(x, g.Sqrt(g.Max(squares, g.like(x, epsilon))))
 
@@ -61,6 +62,7 @@ class Normalization(Core):
     ) -> Tensor:
         """x / (bias + alpha * sum of squares) ** beta, over `size` channels or else a square of that many pixels."""
         g, x, size = self._g, self._channels_first(x, layout), int(size)
+        g.require_real(x)
         g.require(size > 0 and size % 2 == 1, "the size must be odd, so that the window has a centre")
         if not within_channel:
             y = g.LRN(x, size=size, alpha=float(alpha * size), beta=float(beta), bias=float(bias))
@@ -74,6 +76,7 @@ class Normalization(Core):
 
     def _per_channel(self, x: Tensor, **parameters: Operand) -> list[Tensor]:
         g = self._g
+        g.require_real(x)
         g.require(x.ndim >= 2, "the input needs a batch and channels")
         given = [g.like(x, data, role) for role, data in parameters.items()]
         return [

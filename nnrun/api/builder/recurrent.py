@@ -124,6 +124,7 @@ class Recurrent(Core):
 
 def _checked(g: Draft, cell: LstmCell, x: Tensor) -> Any:
     """The cell with a tensor for each of its arrays, all of the right shapes."""
+    g.require_real(x)
     weights, projection = g.like(x, cell.weights, "weights"), g.like(x, cell.projection, "projection")
     g.require(weights.ndim == 3 and weights.shape[0] in (3, 4), "the weights must be 3 or 4 gates x units x inputs")
     g.require(projection is not None or cell.projection_bias is None, "a projection bias needs a projection")

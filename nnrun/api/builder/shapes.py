@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from nnrun.api.builder.core import Core, Layout, Margins, element_type, integers, layer
 from nnrun.api.builder.draft import Operand, Tensor
-from nnrun.graph import differ
+from nnrun.graph import differ, is_known
 
 
 class Shapes(Core):
@@ -33,7 +33,8 @@ class Shapes(Core):
     @layer
     def reshape(self, x: Tensor, shape: Sequence[int] | Tensor, *, name: str = "") -> Tensor:
         """One size may be -1, which takes what is left."""
-        return self._g.Reshape(x, self._sizes(shape), allowzero=int(isinstance(shape, Tensor) or 0 in shape))
+        sizes = self._sizes(shape)
+        return self._g.Reshape(x, sizes, allowzero=int(isinstance(sizes, Tensor) or 0 in sizes))
 
     @layer
     def broadcast_to(self, x: Tensor, shape: Sequence[int] | Tensor, *, name: str = "") -> Tensor:
@@ -126,4 +127,5 @@ class Shapes(Core):
     def _sizes(self, shape: Sequence[int] | Tensor) -> Tensor | tuple[int, ...]:
         if isinstance(shape, Tensor):
             return shape if shape.dtype == np.int64 else self._g.Cast(shape, to=np.dtype(np.int64))
-        return tuple(self._g.fixed(size, "a size in a list") for size in shape)
+        self._g.require(is_known(*np.ravel(shape)), "a list cannot hold a free size; use -1, or the `shape` layer")
+        return integers(shape)

@@ -79,6 +79,7 @@ class Windows(Core):
     def fully_connected(self, x: Tensor, weights: Operand, bias: Operand | None = None, *, name: str = "") -> Tensor:
         """The weights have a row for each output. All axes after the first are flattened into one."""
         g = self._g
+        g.require_real(x)
         rows = x if x.ndim == 2 else g.Flatten(x)
         return g.Gemm(rows, g.like(x, weights, "weights"), g.like(x, bias, "bias"), transB=1)
 
@@ -152,6 +153,7 @@ class Windows(Core):
 
     def _geometry(self, x: Tensor, stride: Spatial, padding: Padding, dilation: Spatial = 1) -> dict[str, Any]:
         rank = x.ndim - 2
+        self._g.require_real(x)
         self._g.require(rank > 0, "the input needs a batch, channels and at least one spatial axis")
         steps = {
             "strides": self._per_axis(stride, rank, "the stride"),

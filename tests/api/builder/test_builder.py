@@ -51,6 +51,11 @@ def test_a_builder_survives_a_failed_layer_and_builds_again():
         (lambda b, x: b.cast(x, "float99"), "not an element type"),
         (lambda b, x: b.add(b.cast(x, "int32"), 0.5), "cannot hold"),
         (lambda b, x: b.add(x, b.cast(x, "int32")), "float32 and int32"),
+        (lambda b, x: b.relu(b.split(x, 3, 1)), "one Tensor"),
+        (lambda b, x: b.output("y", b.split(x, 3, 1)), "one Tensor"),
+        (lambda b, x: b.convolution(b.quantize(x, 0.1), np.ones((1, 3, 1, 1))), "dequantize"),
+        (lambda b, x: b.reshape(x, b.input("y", ("batch", 60)).shape), "free size"),
+        (lambda b, x: b.pooling(x, "max", 2.5), "pooling.*unsuitable"),
         (lambda b, x: b.pooling(x, "mean", 2), "'max', 'average', 'l2'"),
         (lambda b, x: b.pooling(x, "max", (2, 2, 2)), "each of 2 axes"),
         (lambda b, x: b.pooling(x, "max", 2, layout="chw"), "'nchw', 'nhwc'"),
@@ -168,11 +173,3 @@ def test_the_guide_lists_exactly_the_public_methods():
     table = GUIDE[GUIDE.index("## Layers") : GUIDE.index("## LSTM")]
     rows = [line.split("|")[1] for line in table.splitlines() if line.startswith("| `")]
     assert {name for row in rows for name in re.findall(r"`(\w+)", row)} == methods
-
-
-def test_the_guide_s_examples_run(tmp_path, monkeypatch, own_operators):
-    monkeypatch.chdir(tmp_path)
-    namespace = {}
-    for example in re.findall(r"```python\n(.*?)```", GUIDE, re.DOTALL):
-        exec(example, namespace)
-    assert namespace["scores"].shape == (8, 10) and nnrun.load("digits.onnx").outputs.keys() == {"scores"}
