@@ -35,11 +35,15 @@ def gap(a: Array, b: Array | None) -> Gap:
         return Gap(math.inf)
     if a.dtype.kind in "OSU" or b.dtype.kind in "OSU":
         return Gap(0.0 if a.tolist() == b.tolist() else math.inf)
-    a, b = a.astype(np.float64), b.astype(np.float64)
+    dtype = np.float32 if a.dtype == b.dtype == np.float32 else np.float64
+    a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)
     with np.errstate(invalid="ignore", over="ignore"):
-        differences = np.where(a == b, 0, np.abs(a - b))  # equal infinities, as in a mask, agree
-    largest = max(np.abs(x).max(initial=0, where=np.isfinite(x)) for x in (a, b))
-    return Gap(float(differences.max(initial=0)), float(largest))
+        largest = max(max(x.max(initial=0), -x.min(initial=0)) for x in (a, b))
+        absolute = np.abs(a - b).max(initial=0)
+        if not np.isfinite(absolute):  # the slower way, in which equal infinities agree, as those of a mask should
+            largest = max(np.abs(x).max(initial=0, where=np.isfinite(x)) for x in (a, b))
+            absolute = np.where(a == b, 0, np.abs(a - b)).max()
+    return Gap(float(absolute), float(largest))
 
 
 def aligned(array: Array, shape: tuple[Any, ...], *, channels: bool = True) -> Array | None:

@@ -62,6 +62,8 @@ def paired(a: Side, b: Side) -> list[Pair]:
     take("name", _same_name(free_a, free_b, _tensor_names))
     if b.graph.nodes:
         take_outputs()
+    # Layer with layer first: where layers work in place, as in Caffe, a ReLU's tensor has the convolution's name.
+    take("layer", _same_name(free_a, free_b, _layer_names))
     take("layer", _same_name(free_a, free_b, all_names))
     if b.graph.nodes:
         take("position", _most_alike(free_a, free_b, _depths(a.graph) | _depths(b.graph)))
@@ -72,9 +74,12 @@ def paired(a: Side, b: Side) -> list[Pair]:
 
 
 def all_names(value: Value) -> list[str]:
+    return [value.name, *value.aliases, *_layer_names(value)]
+
+
+def _layer_names(value: Value) -> list[str]:
     """A layer's name stands for its first output."""
-    node = value.producer
-    return [value.name, *value.aliases, *([node.name] if node and node.outputs[0] is value else [])]
+    return [value.producer.name] if value.producer and value.producer.outputs[0] is value else []
 
 
 def _tensor_names(value: Value) -> list[str]:
