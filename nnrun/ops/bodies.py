@@ -1,9 +1,10 @@
 """What the rules of If, Loop, Scan and the sequences share: types that hold whichever way a run goes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from nnrun.graph import Cost, Dim, Graph, OptionalType, SequenceType, Size, TensorType, Type, Unknown
+from nnrun.graph import Cost, Dim, Graph, OptionalType, SequenceType, Size, TensorType, Type, Unknown, Value
 from nnrun.graph.errors import ShapeError
 from nnrun.ops.infer import cost_of, infer_graph
 from nnrun.ops.rules import require
@@ -42,10 +43,23 @@ def unwrapped(type: Type) -> Type:
     return type.element if isinstance(type, OptionalType) else type
 
 
+@contextmanager
+def may_never_run() -> Iterator[None]:
+    """A body that does not fit its inputs is no error until it runs. Nothing is known of its results, though."""
+    try:
+        yield
+    except ShapeError:
+        raise Unknown from None
+
+
 def result_types(body: Graph, inputs: Sequence[Any]) -> list[Any]:
-    require(len(inputs) == len(body.inputs), f"its body takes {len(body.inputs)} inputs, but gets {len(inputs)}")
-    types = infer_graph(body, inputs)
+    types = _types_in(body, inputs)
     return [types[value] for value in body.outputs.values()]
+
+
+def _types_in(body: Graph, inputs: Sequence[Any]) -> dict[Value, Type]:
+    require(len(inputs) == len(body.inputs), f"its body takes {len(body.inputs)} inputs, but gets {len(inputs)}")
+    return infer_graph(body, inputs)
 
 
 def settle(
@@ -68,13 +82,11 @@ def settle(
 
 
 def body_cost(body: Graph, inputs: Sequence[Any], times: Any = 1) -> Cost:
-    try:
-        types = infer_graph(body, inputs)
-    except (ShapeError, ValueError):
-        raise Unknown from None
+    with may_never_run():
+        types = _types_in(body, inputs)
     total = Cost()
     for node in body.nodes:
-        cost = cost_of(node, [x and types[x] for x in node.inputs], [types[y] for y in node.outputs])
+        cost = cost_of(node, [types[x] if x else None for x in node.inputs], [types[y] for y in node.outputs])
         if cost is None:
             raise Unknown
         total += cost

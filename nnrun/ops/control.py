@@ -1,15 +1,16 @@
 """If, Loop and Scan. What a body uses of the graph around it arrives as the last inputs, its captures."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from nnrun.graph import Array, Cost, Data, Dim, Graph, SequenceType, TensorType, Type, Unknown, is_known, type_of
+from nnrun.graph import Array, Cost, Data, Dim, Graph, SequenceType, TensorType, Type, type_of
 from nnrun.graph.errors import ShapeError
-from nnrun.ops.bodies import body_cost, either, result_types, settle
+from nnrun.ops.bodies import body_cost, either, may_never_run, result_types, settle
 from nnrun.ops.evaluate import Body
 from nnrun.ops.registry import operator
 from nnrun.ops.rules import agree, normal_axis, require
@@ -57,15 +58,16 @@ def Loop(
     """The body's condition ends the loop even where no first one is given, as exporters' `break` relies on."""
     carried, captured = _cut(values, captures)
     going = condition is None or condition.item()
-    rows = []
+    columns: defaultdict[int, list[Array]] = defaultdict(list)
     for iteration in itertools.count() if trip_count is None else range(trip_count.item()):
         if not going:
             break
         proceed, *results = body(np.array(iteration, np.int64), TRUE, *carried, *captured)
-        going, carried, row = proceed.item(), results[: len(carried)], results[len(carried) :]
-        rows += [row] if row or not rows else []
-    if rows:
-        return *carried, *map(np.stack, zip(*rows))
+        going, carried = proceed.item(), results[: len(carried)]
+        for index, row in enumerate(results[len(carried) :]):
+            columns[index].append(row)
+    if columns or len(graphs["body"].outputs) == 1 + len(carried):
+        return *carried, *map(np.stack, columns.values())
     scanned = _idle_results(graphs["body"], [*COUNTER_AND_CONDITION, *map(_type_of, values)])[1 + len(carried) :]
     return *carried, *(_no_rows(element, 0) for element in scanned)
 
@@ -75,10 +77,8 @@ def loop_types(
     trip_count: Any = None, condition: Any = None, *values: Type, body: Graph, captures: int, **_: Any
 ) -> Any:
     initial, captured = _cut(values, captures)
-    try:
+    with may_never_run():
         carried, (proceed, *results) = settle(body, COUNTER_AND_CONDITION, initial, captured, first=1)
-    except ShapeError:
-        raise Unknown from None  # the body may never run
     count = _iterations(trip_count, condition, proceed)
     return [*carried, *(_stacked(element, count, 0) for element in results[len(carried) :])]
 
@@ -88,10 +88,8 @@ def loop_cost(
     y: Type, trip_count: Any = None, condition: Any = None, *values: Type, body: Graph, captures: int, **_: Any
 ) -> Cost:
     initial, captured = _cut(values, captures)
-    try:
-        carried, (proceed, *_rest) = settle(body, COUNTER_AND_CONDITION, initial, captured, first=1)
-    except ShapeError:
-        raise Unknown from None
+    with may_never_run():
+        carried, (proceed, *_rows) = settle(body, COUNTER_AND_CONDITION, initial, captured, first=1)
     return body_cost(body, [*COUNTER_AND_CONDITION, *carried, *captured], _iterations(trip_count, condition, proceed))
 
 
@@ -139,22 +137,16 @@ def Scan(
 @Scan.types
 def scan_types(*values: Any, body: Graph, scan_output_axes: Ints | None, **layout: Any) -> list[Type]:
     initial, others, length = scan_operands(values, **layout)
-    try:
+    with may_never_run():
         state, results = settle(body, (), initial, others, first=0)
-    except ShapeError:
-        if length > 0:  # raises Unknown for a Dim
-            raise
-        raise Unknown from None
     return [*state, *(_stacked(y, length, axis) for y, axis in _each_with(results[len(state) :], scan_output_axes))]
 
 
 @Scan.cost
 def scan_cost(y: Type, *values: Any, body: Graph, **layout: Any) -> Cost:
-    try:
+    with may_never_run():
         initial, others, length = scan_operands(values, **layout)
         return body_cost(body, [*settle(body, (), initial, others, first=0)[0], *others], length)
-    except ShapeError:
-        raise Unknown from None
 
 
 def scan_operands(
@@ -187,8 +179,8 @@ def _each_with(items: Sequence[Any], *settings: Ints | None) -> list[tuple[Any, 
 
 
 def _stacked(element: Type, count: Any, axis: int) -> TensorType:
-    require(isinstance(element, TensorType), "only tensors can be collected over the iterations")
-    assert isinstance(element, TensorType)
+    if not isinstance(element, TensorType):
+        raise ShapeError("only tensors can be collected over the iterations")
     if element.dims is None:
         return TensorType(element.dtype)
     axis = normal_axis(axis, element.ndim + 1)
@@ -211,4 +203,4 @@ def _idle_results(body: Graph, inputs: list[Type]) -> list[Any]:
 
 def _no_rows(element: TensorType, axis: int) -> Array:
     dims = _stacked(element, 0, axis).dims or (0,)
-    return np.empty([size if is_known(size) else 0 for size in dims], element.dtype or np.float32)
+    return np.empty([0 if isinstance(size, Dim) else size for size in dims], element.dtype or np.dtype(np.float32))

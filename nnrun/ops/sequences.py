@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Array, Cost, Data, Dim, Graph, OptionalType, SequenceType, TensorType, Type, Unknown, type_of
-from nnrun.graph.errors import ShapeError
-from nnrun.ops.bodies import any_such, either, result_types, unwrapped
+from nnrun.ops.bodies import any_such, either, may_never_run, result_types, unwrapped
 from nnrun.ops.evaluate import Body
 from nnrun.ops.registry import free, operator
 from nnrun.ops.rules import normal_axis, require
@@ -87,16 +86,18 @@ def SequenceLength(sequence: list[Array]) -> Array:
 
 @operator(cost=free)
 def SplitToSequence(x: Array, split: Array | None = None, *, axis: int = 0, keepdims: int = 1) -> list[Array]:
+    """The standard ignores `keepdims` beside any `split`. But PyTorch writes `unbind` as a scalar split without it."""
     axis = normal_axis(axis, x.ndim)
     sizes = _part_sizes(x.shape[axis], split)
     parts = np.split(x, np.cumsum(sizes, dtype=int), axis)[:-1]
-    return parts if keepdims or split is not None else [part.squeeze(axis) for part in parts]
+    return parts if keepdims or (split is not None and split.ndim == 1) else [part.squeeze(axis) for part in parts]
 
 
 def _part_sizes(total: int, split: Array | None) -> list[int]:
     if split is not None and split.ndim == 1:
-        require(split.sum() == total and (split >= 0).all(), f"parts of {split.tolist()} do not make up {total}")
-        return split.tolist()
+        sizes = split.tolist()
+        require(sum(sizes) == total and min(sizes, default=0) >= 0, f"parts of {sizes} do not make up {total}")
+        return sizes
     step = 1 if split is None else split.item()
     require(step > 0, "the size of the parts must be positive")
     return [min(step, total - start) for start in range(0, total, step)]
@@ -104,13 +105,15 @@ def _part_sizes(total: int, split: Array | None) -> list[int]:
 
 @SplitToSequence.types
 def split_to_sequence_type(x: TensorType, split: TensorType | None = None, *, axis: int, keepdims: int) -> Type:
-    if x.dims is None:
+    if x.dims is None or (split and split.dims is None):
         return SequenceType(TensorType(x.dtype))
-    axis = normal_axis(axis, x.ndim)
-    along: list[Any] = [Dim()] if split else [1] * bool(keepdims)
-    if split and split.is_constant and len(sizes := set(split.sizes())) == 1:
+    axis, is_list = normal_axis(axis, x.ndim), split is not None and split.ndim == 1
+    along: list[Any] = [Dim() if split else 1]
+    if not (keepdims or is_list):
+        along = []
+    elif split and split.is_constant and len(sizes := set(split.sizes())) == 1:
         [size] = sizes
-        along = [size] if split.ndim == 1 or (size > 0 and x.dims[axis] % size == 0) else along
+        along = [size] if is_list or (size > 0 and x.dims[axis] % size == 0) else along
     return SequenceType(TensorType(x.dtype, (*x.dims[:axis], *along, *x.dims[axis + 1 :])))
 
 
@@ -144,10 +147,8 @@ def SequenceMap(
 def sequence_map_types(sequence: Type, *others: Type, body: Graph, captures: int, outputs: int) -> list[Type]:
     own = len(others) - captures
     items = [element_of(x) if index < own and isinstance(x, SequenceType) else x for index, x in enumerate(others)]
-    try:
+    with may_never_run():
         return [SequenceType(any_such(y)) for y in result_types(body, [element_of(sequence), *items])]
-    except ShapeError:
-        raise Unknown from None  # the sequence may be empty
 
 
 @SequenceMap.cost

@@ -132,7 +132,8 @@ class Scope:
         if name not in OPERATORS and (function := self.file.functions.get(called_by(node))):
             return self.call(function, inputs, attributes)
 
-        emitted, read, obstacle = len(self.g.nodes), {}, None
+        read: dict[str, Any] = {}
+        emitted, obstacle = len(self.g.nodes), None
         try:
             inputs, read = self.operands(name, inputs, attributes)
             if name in OPERATORS:  # registered by the user

@@ -15,7 +15,8 @@ def captured_by(attributes: Iterable[AttributeProto]) -> list[str]:
 
 
 def _free_names(graph: GraphProto) -> list[str]:
-    own = {item.name for item in (*graph.input, *graph.initializer, *(s.values for s in graph.sparse_initializer))}
+    constants = [*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer)]
+    own = {info.name for info in graph.input} | {tensor.name for tensor in constants}
     own.update(name for node in graph.node for name in node.output)
     used = [name for node in graph.node for name in needed_by(node)] + [output.name for output in graph.output]
     return [name for name in used if name not in own]

@@ -66,7 +66,7 @@ def function_of(schema: Any, node: NodeProto, attributes: Attributes, inputs: Se
         for name, attribute in attributes.items():
             call.attribute.append(attribute)
             call.attribute[-1].name = name
-        types = [type_proto(value and value.type).SerializeToString() for value in inputs]
+        types = [type_proto(value.type if value else None).SerializeToString() for value in inputs]
         version = max(schema.context_dependent_function_opset_versions)
         try:
             body = schema.get_context_dependent_function_with_opset_version(version, call.SerializeToString(), types)

@@ -14,7 +14,7 @@ from nnrun.importers.onnx.wire import EMBEDDED
 from nnrun.importers.source import Source
 
 #: The types that are packed more tightly than one element a byte, lowest bits first.
-PACKED_BITS = {
+PACKED_BITS: dict[int, int] = {
     **dict.fromkeys([TensorProto.INT2, TensorProto.UINT2], 2),
     **dict.fromkeys([TensorProto.INT4, TensorProto.UINT4, TensorProto.FLOAT4E2M1], 4),
     **dict.fromkeys([TensorProto.FLOAT6E2M3, TensorProto.FLOAT6E3M2], 6),
