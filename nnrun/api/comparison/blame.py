@@ -1,12 +1,13 @@
 """Which of the layers between two compared tensors is at fault, and why."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from nnrun.api.comparison.measuring import Tolerance, gap
+from nnrun.api.comparison.pairing import SAMPLE
 from nnrun.exporters.wording import settings
-from nnrun.graph import Array, Graph, Node, Value, format_shape
+from nnrun.graph import STRING, Array, Graph, Node, Value, format_shape
 from nnrun.transforms.layers import busiest, fixed_values, parameters_of, settings_of
 
 
@@ -28,12 +29,12 @@ def stretches(graph: Graph, values: list[Value]) -> dict[Value, list[Node]]:
 def blame(a: Graph, ours: list[Node], b: Graph, theirs: list[Node], tolerance: Tolerance) -> tuple[Node, list[str]]:
     """The first of `ours` that is unlike anything among `theirs`, with the evidence, or else the busiest."""
     fixed_a, fixed_b = fixed_values(a), fixed_values(b)
-    their_weights = [x.weights.stored for node in theirs for x in parameters_of(node, fixed_b) if x.weights]
+    # Formats disagree on whether a matrix is stored transposed.
+    their_weights = [way for node in theirs for w in _weights(node, fixed_b).values() for way in (w, w.T)]
     for node in ours:
-        twins = [other for other in theirs if other.op == node.op]
         evidence = [
-            *_unlike_weights(parameters_of(node, fixed_a), their_weights, tolerance),
-            *_unlike_settings(node, twins),
+            *_unlike_weights(_weights(node, fixed_a), their_weights, tolerance),
+            *_unlike_settings(node, [other for other in theirs if other.op == node.op]),
         ]
         if evidence:
             return node, evidence
@@ -41,18 +42,20 @@ def blame(a: Graph, ours: list[Node], b: Graph, theirs: list[Node], tolerance: T
     return busiest([node for node in ours if node.op not in their_ops] or ours), []
 
 
-def _unlike_weights(ours: Iterable[Value], theirs: list[Array], tolerance: Tolerance) -> Iterator[str]:
-    for value in ours:
-        array = (
-            value.weights.stored.astype(np.float64) if value.weights and value.tensor.dtype != object else np.empty(0)
-        )
-        # Formats disagree on whether a matrix is stored transposed.
-        others = [w.reshape(array.shape) for x in theirs if x.size == array.size > 0 for w in (x, x.T)]
-        gaps = [gap(array, other) for other in others]
-        if gaps and not any(map(tolerance.allows, gaps)):
-            bound = tolerance.atol + tolerance.rtol * gaps[0].largest
-            fewest = min(np.count_nonzero(~(np.abs(array - other) <= bound)) for other in others)
-            yield f"The weights {value.name!r} differ in {fewest:,} of their {format_shape(array.shape)} elements."
+def _weights(node: Node, fixed: dict[Value, list[Value]]) -> dict[str, Array]:
+    return {x.name: x.weights.stored for x in parameters_of(node, fixed) if x.weights and x.weights.dtype != STRING}
+
+
+def _unlike_weights(ours: dict[str, Array], theirs: list[Array], tolerance: Tolerance) -> Iterator[str]:
+    """Each against the weights of its size that come closest in a sample."""
+    for name, array in ours.items():
+        if candidates := [other for other in theirs if other.size == array.size]:
+            cells = np.linspace(0, array.size - 1, SAMPLE, dtype=int)
+            sample = array.flat[cells].astype(np.float64)
+            nearest = min(candidates, key=lambda other: np.abs(other.flat[cells] - sample).sum()).reshape(array.shape)
+            bound = tolerance.bound(gap(array, nearest))
+            if count := np.count_nonzero(~np.isclose(array.astype(float), nearest.astype(float), rtol=0, atol=bound)):
+                yield f"The weights {name!r} differ in {count:,} of their {format_shape(array.shape)} elements."
 
 
 def _unlike_settings(node: Node, twins: list[Node]) -> list[str]:

@@ -26,8 +26,11 @@ class Tolerance:
     rtol: float
     atol: float
 
+    def bound(self, gap: Gap) -> float:
+        return self.atol + self.rtol * gap.largest
+
     def allows(self, gap: Gap) -> bool:
-        return gap.absolute <= self.atol + self.rtol * gap.largest
+        return gap.absolute <= self.bound(gap)
 
 
 def gap(a: Array, b: Array | None) -> Gap:

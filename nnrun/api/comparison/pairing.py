@@ -115,10 +115,10 @@ def _most_alike(a: dict[Value, Array], b: dict[Value, Array], depths: dict[Value
             continue
         cells = np.random.default_rng(0).integers(a[xs[0]].size, size=SAMPLE)
         p, q = (_samples([aligned(side[v], shape) for v in values], cells) for side, values in ((a, xs), (b, ys)))
-        power = np.add.outer((p * p).sum(1), (q * q).sum(1)) + 1e-30
-        distance = np.sqrt(np.maximum(1 - 2 * (p @ q.T) / power, 0) * (power > 1e-29))
+        power = np.add.outer((p * p).sum(1), (q * q).sum(1))
+        distance = np.sqrt(np.maximum(power - 2 * p @ q.T, 0) / (power + 1e-30))  # relative, for every x with every y
         apart = np.abs(np.subtract.outer([depths[x] for x in xs], [depths[y] for y in ys]))
-        unlike = (distance + 1e-6) * (1 + PULL * apart)
+        unlike = (distance + 1e-6) * (1 + PULL * apart)  # so that place also decides among equal tensors
         nearest_x = unlike.argmin(0)
         yield from ((xs[i], ys[j]) for i, j in enumerate(unlike.argmin(1)) if nearest_x[j] == i)
 
