@@ -84,6 +84,8 @@ def _diagnosis(source: Source, head: bytes, text: str) -> Error:
     for start, kind, fix in FOREIGN:
         if re.match(start, head, re.DOTALL):
             return UnsupportedError(f"{name} is {kind}, which nnrun does not read as a model. {fix}.")
+    if path and path.suffix.lower() == ".json":
+        return ModelError(f"{name} is not model text, which starts with {{ and has no comments.")
     if path and path.suffix.lower() == ".bin":
         return ModelError(f"{name} holds only weights. Give the IR's {path.with_suffix('.xml').name} as the model.")
     return ModelError(f"{name} is in none of the formats that nnrun reads: ONNX, OpenVINO IR, .nnr and model text.")

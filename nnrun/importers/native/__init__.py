@@ -33,7 +33,7 @@ def read_json(source: Source) -> Network:
         store = _store(payload.sizes, payload.tensor)
     except ModelError as error:  # the graph can still be shown
         store = partial(_absent, str(error))
-    return replace(_build(document, store, source.name), format="json", version=document["nnrun"])
+    return replace(_build(document, store, source.name), format="json", version=TEXT_VERSION)
 
 
 def read_edited(text: str, tensors: Mapping[str, Weights]) -> Network:

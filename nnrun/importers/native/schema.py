@@ -45,14 +45,15 @@ def check(data: Any, schema: Any = SCHEMA, path: tuple[str | int, ...] = ()) -> 
 def _problem(data: Any, schema: dict[str, Any]) -> str | None:
     kinds = schema.get("type")
     kinds = [kinds] if isinstance(kinds, str) else kinds
-    if kinds and _KINDS[type(data)].isdisjoint(kinds):
+    kind = int if isinstance(data, float) and data.is_integer() else type(data)  # to JSON, 2.0 is 2
+    if kinds and _KINDS[kind].isdisjoint(kinds):
         return f"must be of type {' or '.join(kinds)}, not {json.dumps(data):.40}"
     if "enum" in schema and data not in schema["enum"]:
         return f"must be one of {', '.join(map(str, schema['enum']))}, not {json.dumps(data):.40}"
     match data:
         case float() if not math.isfinite(data):
             return "is too large a number"
-        case int() if not schema.get("minimum", data) <= data <= schema.get("maximum", data):
+        case int() | float() if not schema.get("minimum", data) <= data <= schema.get("maximum", data):
             return f"is out of range: {data}"
         case list() if len(data) > schema.get("maxItems", math.inf):
             return f"has more than {schema['maxItems']} items"

@@ -91,6 +91,8 @@ class Reader:
             if op in OPERATORS:
                 check_attributes(OPERATORS[op], attributes)
                 outputs = g.emit(op, inputs, attributes, len(declared))
+                for value, entry in zip(outputs, declared):
+                    _fill_in(value, _type(entry))
             else:
                 types = [_type(entry) for entry in declared]
                 outputs = g.placeholder(op, inputs, attributes, types, _obstacle(node.get("obstacle")))
@@ -116,7 +118,8 @@ class Reader:
     def _weights(self, entry: Json) -> Weights:
         what = f"the tensor {entry['name']!r}" if "name" in entry else "a tensor"
         dtype, stored = dtype_named(entry["dtype"]), dtype_named(entry.get("stored_dtype") or entry["dtype"])
-        shape, size = tuple(entry["shape"]), math.prod(entry["shape"])
+        shape = tuple(map(int, entry["shape"]))
+        size = math.prod(shape)
         if math.prod(filter(None, shape)) >= 1 << 58:
             raise ModelError(f"{what} has an impossible shape")
         if stored != dtype and (dtype == STRING or not np.can_cast(stored, dtype)):
@@ -163,7 +166,15 @@ def _type(entry: Json) -> Type:
     dtype = dtype_named(entry["dtype"]) if "dtype" in entry else None
     if "shape" not in entry:
         return TensorType(dtype)
-    return TensorType(dtype, tuple(size if isinstance(size, int) else Dim(size or "") for size in entry["shape"]))
+    return TensorType(dtype, tuple(Dim(x or "") if isinstance(x, str | None) else int(x) for x in entry["shape"]))
+
+
+def _fill_in(value: Value, declared: Type) -> None:
+    """Keep a rank that only the source file knew, for dumps and exports. Running infers afresh, and ignores it."""
+    inferred = value.type
+    if isinstance(inferred, TensorType) and isinstance(declared, TensorType) and inferred.dims is None:
+        dims = None if declared.dims is None else tuple(Dim() for _ in declared.dims)
+        value.type = TensorType(declared.dtype if inferred.dtype is None else inferred.dtype, dims)
 
 
 def _obstacle(entry: Json | None) -> Error | None:

@@ -105,6 +105,17 @@ def test_every_kind_of_attribute_and_type_survives():
         nnrun.Session(again)
 
 
+def test_a_rank_that_cannot_be_inferred_is_kept_but_not_trusted():
+    model = model_of(lambda g, sizes: g.Reshape(noise(4), sizes), sizes=TensorType(np.dtype(np.int64), (Dim(),)))
+    declared = nnrun.load(model.text.replace('"y", "dtype": "float32"', '"y", "dtype": "float32", "shape": [2, 2]'))
+    assert str(reloaded(declared).outputs["y"]) == "float32 ?x?"
+    assert run(declared, sizes=[1, 1, 4])["y"].shape == (1, 1, 4)
+
+
+def test_a_whole_number_may_have_a_point():
+    assert nnrun.load(BY_HAND.replace("[2]", "[2.0]")).digest == nnrun.load(BY_HAND).digest
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le"])
 def test_text_as_windows_saves_it(encoding):
     assert nnrun.load(BY_HAND.replace("\n", "\r\n").encode(encoding)).digest == nnrun.load(BY_HAND).digest
@@ -186,7 +197,26 @@ def test_a_container_lends_its_weights_unless_it_is_protected():
 def mutants(document, count, seed=0):
     """Copies in which one member or item is removed, or replaced by another or by something odd."""
     rng = random.Random(seed)
-    odd = [None, True, -1, 0, 3, 2**64, 0.5, "", "x", "string", "NaN", [], [[]], [None], {}, {"dtype": "int4"}]
+    odd = [
+        None,
+        True,
+        -1,
+        0,
+        3,
+        2**64,
+        0.5,
+        2.0,
+        -1.0,
+        "",
+        "x",
+        "string",
+        "NaN",
+        [],
+        [[]],
+        [None],
+        {},
+        {"dtype": "int4"},
+    ]
     for _ in range(count):
         pending, places = [mutant := copy.deepcopy(document)], []
         for holder in pending:
