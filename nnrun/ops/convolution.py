@@ -29,10 +29,11 @@ def Conv(
     axes = windows(x.shape[2:], w.shape[2:], strides=strides, dilations=dilations, pads=pads, auto_pad=auto_pad)
     batch, (filters, depth), counts = len(x), w.shape[:2], [axis.count for axis in axes]
     x, w = padded(x, axes), w.reshape(group, filters // group, *w.shape[1:])
+    by_cell = np.moveaxis(w, (0, 1, 2), (-3, -2, -1))
     y = np.zeros((batch, group, filters // group, math.prod(counts)), x.dtype)
     multiply = np.multiply if depth == 1 else np.matmul  # the same product, but far quicker for depthwise filters
     for cell, index in taps(axes):
-        y += multiply(np.ascontiguousarray(w[(..., *cell)]), x[index].reshape(batch, group, depth, y.shape[-1]))
+        y += multiply(np.ascontiguousarray(by_cell[cell]), x[index].reshape(batch, group, depth, y.shape[-1]))
     y = y.reshape(batch, filters, *counts)
     return y if bias is None else y + bias.reshape(filters, *[1] * len(axes))
 
