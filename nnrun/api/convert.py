@@ -6,13 +6,15 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO
 
+import numpy as np
+
 from nnrun.api.comparison.measuring import as_tensor, gap
 from nnrun.api.inputs import read_inputs
 from nnrun.api.loading import PathLike
 from nnrun.api.model import Model, load
 from nnrun.api.saving import Encoding, format_for
 from nnrun.api.session import Session
-from nnrun.graph import Array, Recipe
+from nnrun.graph import Array, Recipe, TensorType
 
 log = logging.getLogger(__name__)
 
@@ -61,8 +63,15 @@ def convert(
     else:
         encoding.write(result._network, memory := io.BytesIO())
         target.write(written := memory.getvalue())
-    actual = _run(load(written, password=password), feed)
+    result = load(written, password=password)
+    # In ONNX, a model's variables have become inputs, and they start as zeros.
+    variables = {x.name: _zeros(x.tensor) for x in result._graph.inputs if x.name not in model.inputs}
+    actual = _run(result, {**feed, **variables})
     return {name: gap(expected[name], actual.get(name)).relative for name in expected}
+
+
+def _zeros(type: TensorType) -> Array:
+    return np.zeros([size if isinstance(size, int) else 1 for size in type.dims or ()], type.dtype)
 
 
 def _run(model: Model, feed: Mapping[str, Any]) -> dict[str, Array]:

@@ -67,7 +67,8 @@ def _read(source: Source) -> tuple[Network, Origin]:
         header = Header.parse(source.data[:HEADER_SIZE], source.name)
         if header.protection is not Protection.NONE:
             return network, Origin(header.protection is not Protection.BUILT_IN_KEY, header.secret)
-    return network, Origin(lazy=isinstance(source.data, mmap.mmap))
+    from_a_file = isinstance(source.data, mmap.mmap) or isinstance(source.weights, Path)
+    return network, Origin(lazy=source.lazy and from_a_file)
 
 
 def _unreadable(path: Path, error: OSError) -> ModelError:

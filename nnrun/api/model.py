@@ -90,7 +90,7 @@ class Model:
     def stages(self) -> dict[str, "Model"]:
         """In running order. There is always one named "main"."""
         stages = self._reveal("show its stages").stages
-        return {name: Model(Network({MAIN: graph}, name), self._origin) for name, graph in stages.items()}
+        return {name: self._but(stages={MAIN: graph}, spare_weights={}) for name, graph in stages.items()}
 
     @cached_property
     def layers(self) -> Layers:

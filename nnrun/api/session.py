@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -109,7 +109,8 @@ class Session:
     def close(self) -> None:
         """Finish the submitted runs, and free the threads and the memory."""
         if queue := self._queues.pop(os.getpid(), None):
-            queue.shutdown()
+            with suppress(RuntimeError):  # a Future's callback runs on the queue's thread, which cannot wait for itself
+                queue.shutdown()
         with self._engine.turn:
             self._closed = True
             self._programs.clear()

@@ -47,6 +47,15 @@ def test_closing_finishes_what_was_submitted_and_refuses_more():
             call({"x": X})
 
 
+def test_a_callback_may_close_the_session():
+    session, x, closed = nnrun.Session(DOUBLE), Future(), Future()
+    session.submit({"x": x}).add_done_callback(lambda _: closed.set_result(session.close()))
+    x.set_result(X)
+    closed.result(60)
+    with pytest.raises(InputError, match="closed"):
+        session.run({"x": X})
+
+
 @pytest.mark.parametrize("wrap", [np.asarray, Foreign])
 @pytest.mark.parametrize("buffer", [np.zeros_like(X), np.zeros_like(X, order="F"), np.zeros((2, 6), X.dtype)[:, ::2]])
 def test_results_go_into_the_callers_buffers(wrap, buffer):

@@ -90,6 +90,13 @@ def test_a_check_that_fails_says_so():
     assert "scores: identical" in convert("digits.onnx m.nnr --check --tolerance 0").stderr
 
 
+def test_a_model_with_state_is_checked_from_its_start():
+    def total(g, x):
+        return g.WriteState(g.Add(x, g.ReadState(np.zeros(3, np.float32), variable="sum")), variable="sum")
+
+    assert nnrun.convert(model_of(total, x=noise(3)), "m.onnx", check=True) == {"y": 0}
+
+
 def test_optimizing_resizing_and_cutting():
     convert("digits.xml m.nnr --optimize --batch 3 --check")
     assert len(nnrun.load("m.nnr").layers) < len(nnrun.load("digits.xml").layers) / 2
