@@ -20,11 +20,9 @@ def ops(pattern: str, only: str | None, as_json: bool) -> None:
       nnrun ops
       nnrun ops conv --format ir
     """
-    from nnrun.api.supported import supported
-
     groups = {
         group: found
-        for group, names in supported().items()
+        for group, names in nnrun.supported().items()
         if only in (None, group.partition(":")[0])
         and (found := [name for name in names if pattern.lower() in name.lower()])
     }

@@ -46,8 +46,11 @@ class Converter:
         except TypeError as error:
             raise ModelError(str(error)) from None
         for name, value in bound.arguments.items():
-            if value is None and parameters[name].annotation is Value:
+            kind = parameters[name].annotation
+            if kind is Value and value is None:
                 raise ModelError(f"its input {name!r} is missing")
+            if kind in (int, float, str) and not isinstance(value, kind):
+                raise ModelError(f"its attribute {name!r} must be of the type {kind.__name__}")
         results = self.function(*bound.args, **bound.kwargs)
         return [results] if isinstance(results, Value) else list(results)
 

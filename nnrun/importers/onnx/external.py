@@ -1,8 +1,7 @@
 """The files that hold a model's external data."""
 
-import os
 from collections.abc import Callable
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import numpy as np
 
@@ -58,8 +57,6 @@ class ExternalData:
 
     def _find(self, location: str) -> Path:
         source, named = self.source, self.source.weights
-        if PureWindowsPath(location).anchor or "\0" in location:
-            raise _outside(location)
         if named is not None and self.paths:
             raise ModelError(f"{source.name} keeps its weights in several files, so one file cannot stand for them.")
         if isinstance(named, bytes):
@@ -67,7 +64,7 @@ class ExternalData:
             return Path(location)
         if named is None and source.path is None:
             return Path(location)
-        path = named or _beside(source.path or Path(), location)
+        path = named or source.beside(location)
         if len(self.held) < MAX_MAPS or not source.lazy:
             try:
                 if path.is_file():
@@ -75,20 +72,3 @@ class ExternalData:
             except OSError:
                 pass  # reported when the weights are needed
         return path
-
-
-def _beside(model: Path, location: str) -> Path:
-    """The data may lie under the model's folder as given or as resolved, since download caches link to both files."""
-    folders = [Path(os.path.realpath(model.parent)), Path(os.path.realpath(model)).parent]
-    candidates = [Path(os.path.realpath(folder / location)) for folder in folders]
-    path = next(filter(os.path.exists, candidates), candidates[0])
-    if Path(os.path.normpath(location)).parts[:1] == ("..",) or not any(map(path.is_relative_to, folders)):
-        raise _outside(location)
-    return path
-
-
-def _outside(location: str) -> ModelError:
-    return ModelError(
-        f"The model's external data, {location!r}, lies outside the model's folder, and nnrun reads nothing there. "
-        "If you trust the model, move the data beside it."
-    )
