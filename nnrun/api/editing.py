@@ -55,7 +55,7 @@ def with_layer(
         raise InputError(f"There is no operator {layer.type!r}.{did_you_mean(layer.type, OPERATORS)}")
     if not layer.name or layer.name in graph.by_name():
         raise InputError(f"A new layer needs a name of its own, and {layer.name!r} is not free.")
-    attributes = {name: _attribute(value) for name, value in attributes.items()}
+    attributes = {name: as_attribute(value) for name, value in attributes.items()}
     check_attributes(OPERATORS[layer.type], attributes)
     inputs = [_operand(graph, spare, x) for x in ([] if after is None else [after]) + list(operands)]
     g = Emitter(strict=True)
@@ -129,7 +129,8 @@ def _operand(graph: Graph, spare: Mapping[str, Weights], given: Any) -> Any:
     return _constant(Value(given), spare[given]) if given in spare else graph.find(given)[0]
 
 
-def _attribute(value: Any) -> Any:
+def as_attribute(value: Any) -> Any:
+    """The graph's form of what a caller would write: a dtype for `np.float16`, and a tuple for a list."""
     if isinstance(value, type):
         return np.dtype(value)
     return tuple(value) if isinstance(value, list) else value

@@ -53,7 +53,7 @@ def _check_joints(stages: dict[str, Graph], new: str) -> None:
             if value.name in ready:
                 giver, given = ready.pop(value.name)
                 joined |= {giver, stage}
-                if not _fits(given, value.type):
+                if not fits(given, value.type):
                     raise ShapeError(
                         f"Stage {giver!r} gives {value.name!r} as {given}, and {stage!r} takes {value.type}."
                     )
@@ -62,7 +62,8 @@ def _check_joints(stages: dict[str, Graph], new: str) -> None:
         raise InputError(f"Stage {new!r} meets no other. Give its inputs or outputs the names of its neighbour's.")
 
 
-def _fits(a: Type, b: Type) -> bool:
+def fits(a: Type, b: Type) -> bool:
+    """Whether one value could have both types, as far as they are known."""
     if not (isinstance(a, TensorType) and isinstance(b, TensorType)):
         return True
     if a.dtype is not None and b.dtype is not None and a.dtype != b.dtype:

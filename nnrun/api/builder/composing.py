@@ -6,9 +6,9 @@ from typing import Any, TypeVar, cast
 
 from nnrun.api.builder.core import Core, element_type, layer
 from nnrun.api.builder.draft import Operand, Tensor, finished
-from nnrun.api.editing import _attribute as as_attribute
+from nnrun.api.editing import as_attribute
 from nnrun.api.model import Model
-from nnrun.api.stages import _fits as fits
+from nnrun.api.stages import fits
 from nnrun.graph import Layer, Node, TensorType
 from nnrun.graph.errors import InputError, did_you_mean
 from nnrun.importers.native.attributes import check_attributes

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nnrun.api.editing import as_weights
-from nnrun.api.stages import _fits as fits
+from nnrun.api.stages import fits
 from nnrun.graph import STRING, Graph, Layer, Node, Shape, Size, TensorType, Value, format_shape, is_float, is_known
 from nnrun.graph.errors import Error, InputError, ShapeError
 from nnrun.ops import OPERATORS, Emitter
