@@ -36,8 +36,11 @@ class Weights:
         return view
 
     def array(self) -> Array:
-        """The elements as `dtype`. A widened copy is not kept, since the engine keeps its own packed one."""
-        return self.stored.astype(self.dtype, copy=False)
+        """The elements as `dtype`, aligned and contiguous, so that NumPy rounds alike however a file lays them out.
+
+        If that takes a copy, it is not kept, since the engine keeps its own packed one.
+        """
+        return np.require(self.stored, self.dtype, "AC")
 
     def type(self) -> TensorType:
         try:

@@ -1,0 +1,28 @@
+"""What happens to a convolution's or product's results before they leave the cache.
+
+An epilogue is `Ints`: the bounds of a clamp (float32), and then a span kernel, or 0, and the addresses of its second
+and third operands, which hold a float for each channel.
+"""
+
+from nnrun.engine.cpu.kernels.lowering import helper
+from nnrun.engine.cpu.kernels.machine import Address, Ints, floats, ints, invoke
+from nnrun.engine.cpu.kernels.tiles import Tile, clamp
+
+
+@helper
+def clamped(tile: Tile, epilogue: Address) -> Tile:
+    return clamp(tile, floats(epilogue)[0], floats(epilogue)[2])
+
+
+@helper
+def has_activation(epilogue: Address) -> bool:
+    return ints(epilogue)[2] != 0
+
+
+@helper
+def activate(epilogue: Address, results: Address, channel: int, count: int, scratch: Address) -> None:
+    """Apply the span kernel in place to `count` results, starting at a channel that is given as an offset."""
+    span: Ints = ints(scratch)
+    span[0], span[1], span[2], span[3] = count, results, results, 4
+    span[4], span[5], span[6], span[7] = ints(epilogue)[3] + channel, 4, ints(epilogue)[4] + channel, 4
+    invoke(ints(epilogue)[2], scratch, 0, 0)

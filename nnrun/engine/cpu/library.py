@@ -1,0 +1,93 @@
+"""Compiled kernels: from the cache on disk if they are there, which takes llvmlite but not Numba."""
+
+import functools
+import hashlib
+import json
+import sys
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from nnrun.engine.cache import read_entry, write_entry
+from nnrun.engine.cpu.target import Target
+
+
+@dataclass(frozen=True)
+class Compiled:
+    address: int
+    parameters: list[str]
+
+
+@functools.cache
+def fingerprint(target: Target) -> str:
+    """Of all that a kernel's code depends on."""
+    import llvmlite
+
+    folder = Path(__file__).parent
+    digest = hashlib.sha256(f"{target} {llvmlite.__version__}".encode())
+    for source in sorted([folder / "compiler.py", *folder.glob("kernels/*.py")]):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+class Library:
+    """The kernels for one target that this process has loaded. They stay until it ends."""
+
+    def __init__(self, target: Target) -> None:
+        import llvmlite.binding as llvm
+
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        llvm.check_jit_execution()
+        machine = llvm.Target.from_triple(target.triple).create_target_machine(jit=True)
+        self.target = target
+        self._linker = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+        self._loaded: dict[str, Compiled] = {}
+        self._lock = threading.Lock()
+
+    def load(self, names: Iterable[str]) -> dict[str, Compiled]:
+        with self._lock:
+            missing = []
+            for name in sorted(set(names) - self._loaded.keys()):
+                if entry := read_entry(self._entry_name(name)):
+                    self._link(name, entry)
+                else:
+                    missing.append(name)
+            for name in _with_progress(missing) if missing else ():
+                from nnrun.engine.cpu.compiler import compile_kernel
+
+                parameters, code = compile_kernel(name, _symbol(name), self.target)
+                entry = json.dumps(parameters).encode() + b"\n" + code
+                write_entry(self._entry_name(name), entry)
+                self._link(name, entry)
+        return self._loaded
+
+    def _entry_name(self, name: str) -> str:
+        return f"kernels/{fingerprint(self.target)}/{name}"
+
+    def _link(self, name: str, entry: bytes) -> None:
+        import llvmlite.binding as llvm
+
+        parameters, code = entry.split(b"\n", 1)
+        self._linker.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._linker.finalize_object()
+        self._loaded[name] = Compiled(self._linker.get_function_address(_symbol(name)), json.loads(parameters))
+
+
+@functools.cache
+def library_for(target: Target) -> Library:
+    return Library(target)
+
+
+def _symbol(name: str) -> str:
+    return "nnrun_" + name.replace(".", "_")
+
+
+def _with_progress(names: list[str]) -> Iterable[str]:
+    if not (sys.stderr and sys.stderr.isatty()):
+        return names
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(names, "Compiling kernels for this CPU, once", console=Console(stderr=True), transient=True)

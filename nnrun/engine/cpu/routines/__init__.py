@@ -1,0 +1,38 @@
+"""Routines: each plans the kernel calls for a group of nodes, or declines by returning None before it plans any."""
+
+from collections.abc import Callable
+
+from nnrun.engine.cpu.routines import attention, convolution, elementwise, matrices, movement, pooling, rows, winograd
+from nnrun.engine.draft import Draft
+from nnrun.engine.expressions import EXPRESSIONS
+from nnrun.graph import Node
+
+#: Gives a description of what it planned.
+Routine = Callable[[Draft, list[Node]], str | None]
+
+#: By the operator of a group's first node, in order of preference.
+ROUTINES: dict[str, list[Routine]] = {
+    **{op: [elementwise.pointwise] for op in EXPRESSIONS},
+    "Conv": [convolution.depthwise, winograd.winograd, convolution.direct],
+    "ConvTranspose": [convolution.transposed],
+    "MatMul": [attention.attend, matrices.matmul],
+    **{op: [pooling.pool] for op in ("AveragePool", "MaxPool")},
+    **{op: [pooling.reduce_across, rows.mean] for op in pooling.REDUCTIONS},
+    "Softmax": [rows.softmax],
+    **{op: [rows.layer_norm] for op in ("LayerNormalization", "RMSNormalization")},
+    **{op: [movement.reshape] for op in ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")},
+    **{op: [movement.select] for op in ("Slice", "Split")},
+    "Concat": [movement.concat],
+    "Expand": [movement.expand],
+    "Pad": [movement.pad],
+    "Transpose": [movement.transpose],
+}
+
+
+def plan_natively(draft: Draft, nodes: list[Node]) -> str | None:
+    first = nodes[0]
+    if first.op not in ROUTINES or not draft.is_native(*nodes[-1].outputs):
+        return None
+    if first.op not in EXPRESSIONS and not draft.is_native(first.inputs[0]):
+        return None
+    return next(filter(None, (routine(draft, nodes) for routine in ROUTINES[first.op])), None)

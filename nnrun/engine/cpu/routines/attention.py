@@ -1,0 +1,59 @@
+"""Attention, a band of queries at a time, so that the scores never leave the cache and are never stored whole."""
+
+import numpy as np
+
+from nnrun.engine.cpu.routines.elementwise import dense_along
+from nnrun.engine.cpu.routines.finish import Finish, per_channel
+from nnrun.engine.cpu.routines.matrices import gemm, packed_operand
+from nnrun.engine.cpu.routines.rows import along_rows
+from nnrun.engine.draft import Draft
+from nnrun.engine.fusion import attention
+from nnrun.engine.memory import rounded_up
+from nnrun.engine.views import FLOAT, View
+from nnrun.graph import Node
+
+#: Bytes of scores in a band, unless two tiles of rows need more.
+BAND = 96 << 10
+ONCE = [()] * 6
+
+
+def attend(draft: Draft, nodes: list[Node]) -> str | None:
+    found = attention(draft, nodes[0], lambda node: node not in nodes) if len(nodes) > 2 else None
+    if found is None:
+        return None
+    (queries, keys), values, result = nodes[0].operands, nodes[-1].operands[1], nodes[-1].outputs[0]
+    *batch, rows, length = scores_shape = draft.shape(nodes[0].outputs[0])
+    depth, columns, tile = draft.shape(queries)[-1], draft.shape(result)[-1], draft.tile
+    q = dense_along(draft, draft.view(queries), -1).broadcast((*batch, rows, depth))
+    k, v = (packed_operand(draft, x, draft.shape(x)).broadcast(tuple(batch)) for x in (keys, values))
+    zeros = per_channel(draft, 0, max(length, columns))
+    mask = zeros.broadcast(scores_shape)
+    if found.mask:
+        given = draft.view(found.mask)
+        mask = dense_along(draft, given.broadcast((*given.shape[:-1], length)), -1).broadcast(scores_shape)
+    y = draft.output(result)
+
+    most = min(max(BAND // (length * FLOAT), 2 * tile.rows), 16 * tile.rows)
+    bands = -(-rows // most)
+    band = min(rounded_up(-(-rows // bands), tile.rows), rows)
+    places = np.indices((*batch, -(-rows // band))).reshape(len(batch) + 1, -1)
+    places[-1] *= band
+    counts = np.minimum(rows - places[-1], band)
+
+    def per_task(view: View, axes: int) -> View:
+        return view.moved(np.array(view.strides[:axes], np.int64) @ places[:axes])
+
+    with draft.chained(len(counts)):
+        # Rows start on cache lines, and a little off the multiples of 4096 bytes at which they would evict each other.
+        pitch = rounded_up(length, tile.width) | tile.width
+        scores = draft.temporary((band, pitch)).sliced(1, 0, length)
+        q, y, mask = (per_task(view, len(places)) for view in (q, y, mask))
+        k, v = (per_task(view, len(batch)) for view in (k, v))
+        into_scores = [[band], q.strides[-2:-1], scores.strides[:1], [0]]
+        # The spare columns of the last panel are computed too, which is quicker than masking them.
+        gemm(draft, q, k, scores, Finish(zeros), ONCE, into_scores, rounded_up(length, tile.width), (0,), depth, counts)
+        mask = mask._replace(shape=scores.shape, strides=mask.strides[-2:])
+        along_rows(draft, "softmax", [scores, scores, mask], counts, mask=mask, scale=(float(found.scale),))
+        into_result = [[band], scores.strides[:1], y.strides[-2:-1], [0]]
+        gemm(draft, scores, v, y, Finish(zeros), ONCE, into_result, columns, (0,), length, counts)
+    return f"attention {tile}"

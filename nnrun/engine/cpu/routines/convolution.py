@@ -1,0 +1,129 @@
+"""Convolutions, channels-last."""
+
+import functools
+import itertools
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from nnrun.engine.cpu.routines.elementwise import dense_along, padded
+from nnrun.engine.cpu.routines.finish import SPARE, Finish, finish_of
+from nnrun.engine.cpu.routines.matrices import gemm, panels
+from nnrun.engine.cpu.routines.sliding import slide
+from nnrun.engine.draft import Draft
+from nnrun.engine.fusion import is_depthwise
+from nnrun.engine.memory import rounded_up
+from nnrun.engine.views import FLOAT, View, ending_with
+from nnrun.graph import Array, Node
+from nnrun.ops.transposed_convolution import transposed_windows
+from nnrun.ops.windows import Window, windows
+
+
+def geometry(draft: Draft, node: Node) -> list[Window] | None:
+    """None for a convolution whose weights cannot be packed beforehand, or that crops its input."""
+    x, w = node.operands[:2]
+    if not draft.is_native(*node.inputs) or not draft.is_constant(*node.inputs[1:]):
+        return None
+    resolve = windows if node.op == "Conv" else transposed_windows
+    axes = resolve(draft.shape(x)[2:], draft.shape(w)[2:], **node.attributes)
+    return axes if all(axis.before >= 0 for axis in axes) else None
+
+
+def image_output(draft: Draft, nodes: list[Node]) -> tuple[View, Finish]:
+    result = nodes[-1].outputs[0]
+    shape = draft.shape(result)
+    finish = finish_of(draft, nodes, shape[1])
+    return draft.output(result, ending_with(1, len(shape))), finish
+
+
+def depthwise(draft: Draft, nodes: list[Node]) -> str | None:
+    x, w = nodes[0].operands[:2]
+    axes, channels = geometry(draft, nodes[0]), draft.shape(x)[1]
+    if axes is None or len(axes) > 2 or not is_depthwise(draft, nodes[0]):
+        return None
+    source = dense_along(draft, draft.view(x), 1)
+    y, finish = image_output(draft, nodes)
+    pitch = rounded_up(channels, SPARE // FLOAT)
+    weights = draft.packed("depthwise", [w], lambda w: np.pad(w.reshape(channels, -1).T, [(0, 0), (0, pitch - channels)]))
+    slide(draft, "weighted_sum", source, y, axes, finish, weights, pitch * FLOAT)
+    return "depthwise"
+
+
+def direct(draft: Draft, nodes: list[Node]) -> str | None:
+    x, w = nodes[0].operands[:2]
+    axes, groups, width = geometry(draft, nodes[0]), nodes[0].attributes["group"], draft.tile.width
+    if axes is None:
+        return None
+    source = _with_margins(draft, draft.view(x), [(w.before, w.reach - w.before - w.size) for w in axes])
+    y, finish = image_output(draft, nodes)
+    weights = draft.packed(("filters", groups, width), [w], lambda w: _filter_panels(w, groups, width))
+    _convolve(draft, source, weights, y, finish, groups, axes)
+    return f"direct {draft.tile}"
+
+
+def transposed(draft: Draft, nodes: list[Node]) -> str | None:
+    """Outputs that are a stride apart meet the same cells of the kernel, so each such set is a plain convolution."""
+    x, w = nodes[0].operands[:2]
+    axes, groups, width = geometry(draft, nodes[0]), nodes[0].attributes["group"], draft.tile.width
+    if axes is None or any(axis.dilation > 1 or axis.kernel < axis.stride for axis in axes):
+        return None
+    lead = [(w.kernel - 1) // w.stride for w in axes]
+    margins = [(first, (w.size - 1 + w.before) // w.stride + 1 - w.count) for first, w in zip(lead, axes)]
+    source = _with_margins(draft, draft.view(x), margins)
+    y, finish = image_output(draft, nodes)
+
+    def pack(cells: tuple[slice, ...], w: Array) -> Array:
+        w = np.flip(w[:, :, *cells], tuple(range(2, w.ndim)))
+        by_filter = w.reshape(groups, -1, *w.shape[1:]).swapaxes(1, 2)
+        return _filter_panels(by_filter.reshape(-1, *by_filter.shape[2:]), groups, width)
+
+    for phase in itertools.product(*(range(min(axis.stride, axis.size)) for axis in axes)):
+        part, out, residual, plain, firsts = source, y, finish.residual, [], []
+        for axis, (offset, window, margin) in enumerate(zip(phase, axes, lead), 2):
+            newest, cell = divmod(offset + window.before, window.stride)
+            kernel, count = len(range(cell, window.kernel, window.stride)), len(range(offset, window.size, window.stride))
+            part = part.sliced(axis, margin + newest - kernel + 1, count + kernel - 1)
+            out = out.sliced(axis, offset, count, window.stride)
+            residual = residual and residual.sliced(axis, offset, count, window.stride)
+            plain.append(Window(count + kernel - 1, kernel, 1, 1, 0, 0, count))
+            firsts.append((cell, window.stride))
+        cells = tuple(slice(cell, None, stride) for cell, stride in firsts)
+        weights = draft.packed(("phase", tuple(firsts), groups, width), [w], functools.partial(pack, cells))
+        _convolve(draft, part, weights, out, replace(finish, residual=residual), groups, plain)
+    return f"transposed {draft.tile}"
+
+
+def _with_margins(draft: Draft, x: View, margins: list[tuple[int, int]]) -> View:
+    """The input channels-last, with zeros around it. One copy costs far less than the products that follow."""
+    if all(max(pair) <= 0 for pair in margins):
+        return dense_along(draft, x, 1)
+    sizes = [before + size + max(after, 0) for size, (before, after) in zip(x.shape[2:], margins)]
+    target = draft.temporary((*x.shape[:2], *sizes), ending_with(1, len(x.shape)))
+    return padded(draft, x, target, [0, 0, *(before for before, _ in margins)])
+
+
+def _filter_panels(w: Array, groups: int, width: int) -> Array:
+    by_cell = np.moveaxis(w, 1, -1).reshape(groups, len(w) // groups, -1)
+    return panels(by_cell.swapaxes(1, 2), width)
+
+
+def _convolve(draft: Draft, x: View, weights: View, y: View, finish: Finish, groups: int, axes: list[Window]) -> None:
+    """`x` has its padding already."""
+    depth, filters, residual = x.shape[1] // groups, y.shape[1] // groups, finish.residual or y
+    group_size = rounded_up(filters, draft.tile.width) * depth * math.prod(axis.kernel for axis in axes) * FLOAT
+    batches = [[groups], [depth * FLOAT], [filters * FLOAT], [filters * FLOAT], [group_size], [filters * FLOAT]]
+    steps = [x.strides[0], *(stride * axis.stride for stride, axis in zip(x.strides[2:], axes))]
+    rows = [_without_channels(y.shape), steps, _without_channels(y.strides), _without_channels(residual.strides)]
+
+    offsets = [range(axis.kernel) for axis in axes]
+    pitches = [stride * axis.dilation for stride, axis in zip(x.strides[2:], axes)]
+    while offsets and pitches[-1] == depth * FLOAT:  # neighbouring cells are one longer run
+        depth *= len(offsets.pop())
+        pitches.pop()
+    taps = tuple(sum(k * pitch for k, pitch in zip(cell, pitches)) for cell in itertools.product(*offsets))
+    gemm(draft, x, weights, y, finish, batches, rows, filters, taps, depth)
+
+
+def _without_channels(numbers: tuple[int, ...]) -> tuple[int, ...]:
+    return numbers[:1] + numbers[2:]

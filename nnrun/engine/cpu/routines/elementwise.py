@@ -1,0 +1,106 @@
+"""Elementwise chains, and copies between layouts, which are chains of no functions."""
+
+from collections.abc import Sequence
+
+from nnrun.engine.draft import Draft
+from nnrun.engine.expressions import Expression, expression
+from nnrun.engine.memory import rounded_up
+from nnrun.engine.plan import Kernel
+from nnrun.engine.views import FLOAT, View, ending_with, grid
+from nnrun.graph import Node, Value
+
+MAX_REGISTERS = 56
+#: Floats in a register: several fit the first-level cache.
+BLOCK = 1024
+#: A task with fewer operations than this costs more to hand over than to do.
+MIN_TASK = 8192
+
+
+def share_of(count: int, work_each: int, threads: int) -> int:
+    """How many of `count` items to give each task: a few tasks per thread, so that a slow one can be helped."""
+    tasks = min(threads * 4 if threads > 1 else 1, max(count * work_each // MIN_TASK, 1))
+    return -(-count // tasks)
+
+
+def pointwise(draft: Draft, nodes: list[Node]) -> str | None:
+    computed = {node.outputs[0]: expression(draft, node) for node in nodes}
+    if None in computed.values():
+        return None
+    leaves: dict[Expression, None] = {}
+    functions: dict[Expression, None] = {}  # each after its operands
+
+    def visit(item: Expression) -> Expression:
+        item = computed.get(item, item) if isinstance(item, Value) else item
+        if not isinstance(item, tuple):
+            return leaves.setdefault(item) or item
+        item = item[0], *map(visit, item[1:])
+        return functions.setdefault(item) or item
+
+    if sum(len(node.inputs) for node in nodes) > MAX_REGISTERS:
+        return None
+    result = nodes[-1].outputs[0]
+    visit(result)
+    registers = {item: index for index, item in enumerate([*leaves, *functions])}
+    if len(registers) > MAX_REGISTERS:
+        return None
+
+    inputs = [draft.view(leaf) if isinstance(leaf, Value) else draft.numbers(leaf) for leaf in leaves]
+    shape = draft.shape(result)
+    leader = max(inputs, key=lambda view: (view.size, view.buffer.contents is None))
+    out = draft.output(result, leader.order if leader.shape == shape else None)
+    program = [
+        word
+        for function, *operands in functions
+        for word in (Kernel(f"functions.{function}"), *(registers[x] for x in (operands * 3)[:3]))
+    ]
+    _call(draft, inputs, program, out)
+    return "pointwise"
+
+
+def copy(draft: Draft, source: View, target: View) -> View:
+    """`source` is broadcast."""
+    _call(draft, [source], [], target)
+    return target
+
+
+def dense_along(draft: Draft, view: View, axis: int) -> View:
+    """The tensor with no gaps along this axis, copied if need be."""
+    if view.is_dense_along(axis):
+        return view
+    return copy(draft, view, draft.temporary(view.shape, ending_with(axis, len(view.shape))))
+
+
+def padded(draft: Draft, view: View, target: View, before: Sequence[int], fill: float = 0) -> View:
+    """Copy `view` into the larger `target`, starting `before` cells in along each axis, and fill the rest."""
+    inside = target
+    for axis in target.order:
+        start, end = before[axis], before[axis] + view.shape[axis]
+        for first, count in (0, start), (end, target.shape[axis] - end):
+            if count:
+                copy(draft, draft.numbers(fill), inside.sliced(axis, first, count))
+        inside = inside.sliced(axis, start, view.shape[axis])
+    copy(draft, view, inside)
+    return target
+
+
+def _call(draft: Draft, inputs: list[View], program: list, out: View) -> None:
+    order = out.order
+    views = [view.broadcast(out.shape).transposed(order) for view in (*inputs, out)]
+    grids = [grid(view.shape, view.strides) for view in views]
+    # A block that lies within a run of every operand needs no gathering.
+    run = min((g[2] for g in grids if g[3] in (0, FLOAT)), default=BLOCK)
+    block = run * (BLOCK // run) if run < 64 else run if run <= 2 * BLOCK else BLOCK
+    work = 1 + len(program) // 4
+    share = rounded_up(share_of(out.size, work, draft.threads), block)
+    draft.call(
+        "pointwise.pointwise",
+        tasks=-(-out.size // share),
+        work=out.size * work * 8,
+        tensors=tuple(word for pair in zip(views, grids) for word in pair),
+        inputs=len(inputs),
+        program=tuple(program),
+        instructions=len(program) // 4,
+        size=out.size,
+        block=block,
+        share=share,
+    )

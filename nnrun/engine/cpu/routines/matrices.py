@@ -1,0 +1,139 @@
+"""Matrix products, and the blocking of the kernel that convolutions share with them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nnrun.engine.cpu.routines.elementwise import copy, dense_along
+from nnrun.engine.cpu.routines.finish import Finish, finish_of
+from nnrun.engine.draft import Draft
+from nnrun.engine.memory import rounded_up
+from nnrun.engine.views import FLOAT, Ints, View, dense_strides, grid
+from nnrun.graph import Array, Node, Value
+
+import os
+E = lambda n, d: int(os.environ.get(n, d))
+#: Bytes of A that a task keeps in the second-level cache while panels of B pass by.
+A_BLOCK = E("AB", 192) << 10
+MAX_BLOCK_ROWS = E("MR", 256)
+#: The most operations that are not worth sharing between threads.
+MIN_TASK = 1 << 16
+
+
+def panels(matrices: Array, width: int) -> Array:
+    """[..., depth, columns] as [..., panel, depth, width], filled up with zeros."""
+    *lead, depth, columns = matrices.shape
+    if columns % width:
+        matrices = np.pad(matrices, [(0, 0)] * (len(lead) + 1) + [(0, -columns % width)])
+    return matrices.reshape(*lead, depth, -1, width).swapaxes(-2, -3)
+
+
+def packed_operand(draft: Draft, value: Value, shape: Ints) -> View:
+    """The right-hand matrices in panels. The view's shape and strides are those of the batch axes."""
+    *batch, depth, columns = shape
+    width = draft.tile.width
+    whole, layout = columns // width, (*batch, -(-columns // width), depth, width)
+    if draft.is_constant(value):
+        view = draft.packed(("panels", width), [value], lambda array: panels(array.reshape(shape), width))
+    else:
+        source, view = with_shape(draft.view(value), shape), draft.temporary(layout)
+        rank = len(batch)
+        for first, count, size in (0, whole, width), (whole, 1, columns % width):
+            if count and size:
+                part = with_shape(source.sliced(-1, first * width, count * size), (*batch, depth, count, size))
+                target = view.sliced(-3, first, count).sliced(-1, 0, size)
+                copy(draft, part.transposed((*range(rank), rank + 1, rank, rank + 2)), target)
+    return view._replace(shape=tuple(batch), strides=dense_strides(layout)[:-3])
+
+
+def with_shape(view: View, shape: Ints) -> View:
+    """For reshapes that any strides allow: adding axes of size 1, and splitting one."""
+    result = view.reshaped(shape)
+    assert result is not None
+    return result
+
+
+def matmul(draft: Draft, nodes: list[Node]) -> str | None:
+    left, right = nodes[0].operands
+    if not draft.is_native(right) or any(node.op == "Softmax" for node in nodes):
+        return None
+    a, b_shape = draft.view(left), draft.shape(right)
+    a = dense_along(draft, a if len(a.shape) > 1 else with_shape(a, (1, *a.shape)), -1)
+    b_shape = b_shape if len(b_shape) > 1 else (*b_shape, 1)
+    b = packed_operand(draft, right, b_shape)
+    batch, (rows, depth), columns = np.broadcast_shapes(a.shape[:-2], b.shape), a.shape[-2:], b_shape[-1]
+    finish = finish_of(draft, nodes, columns)
+    c = with_shape(draft.output(nodes[-1].outputs[0]), (*batch, rows, columns))
+    a, b, residual = a.broadcast((*batch, rows, depth)), b.broadcast(batch), finish.residual or c
+
+    # Batch axes along which B stays the same are just more rows.
+    varying = [axis for axis, stride in enumerate(b.strides) if stride]
+    steady = [axis for axis in range(len(batch) + 1) if axis not in varying]
+
+    def along(axes: list[int], *views: View) -> list[Sequence[int]]:
+        return [[c.shape[axis] for axis in axes], *([view.strides[axis] for axis in axes] for view in views)]
+
+    batches = [*along(varying, a, c, residual, b), [0] * len(varying)]
+    gemm(draft, a, b, c, finish, batches, along(steady, a, c, residual), columns, (0,), depth)
+    return f"gemm {draft.tile}"
+
+
+def gemm(
+    draft: Draft,
+    a: View,
+    b: View,
+    c: View,
+    finish: Finish,
+    batches: Sequence[Sequence[int]],
+    rows: Sequence[Sequence[int]],
+    columns: int,
+    taps: Ints,
+    depth: int,
+    row_count: Any = None,
+) -> None:
+    """`rows` is a shape and then the strides of A, C and the residual. `batches` also has those of B and the bias.
+
+    In a chain, `row_count` says how many of the rows each task has.
+    """
+    count, height, steps = math.prod(batches[0]), math.prod(rows[0]), len(taps) * depth
+    block_rows, block_columns = _blocks(draft, count, height, columns, steps)
+    if row_count is not None:
+        block_rows = height
+    draft.call(
+        "gemm.gemm",
+        tasks=count * -(-height // block_rows) * -(-columns // block_columns),
+        work=2 * count * height * columns * steps,
+        a=a,
+        b=b,
+        c=c,
+        bias=finish.bias,
+        residual=finish.residual or 0,
+        epilogue=finish.epilogue,
+        batch_grid=grid(*batches),
+        row_grid=grid(*rows),
+        rows=height if row_count is None else row_count,
+        columns=columns,
+        taps=taps,
+        tap_count=len(taps),
+        depth=depth,
+        block_rows=block_rows,
+        block_columns=block_columns,
+        # Threads split the larger operand between them, and all read the other.
+        rows_outermost=int(height * depth * E("RO", 1) > columns * steps),
+    )
+
+
+def _blocks(draft: Draft, count: int, rows: int, columns: int, steps: int) -> tuple[int, int]:
+    """The rows and columns of a task: few enough rows for the cache, and enough tasks for the threads."""
+    tile = draft.tile
+    panel_count, tile_count = -(-columns // tile.width), -(-rows // tile.rows)
+    most_rows = min(max(A_BLOCK // (steps * FLOAT), E("MINR", 8) * tile.rows), MAX_BLOCK_ROWS)
+    row_blocks = -(-rows // most_rows)
+    wanted = 1 if draft.threads == 1 else min(E("TPT", 8) * draft.threads, 2 * count * rows * columns * steps // MIN_TASK + 1)
+    wanted = -(-wanted // count)
+    if rows > columns:
+        row_blocks = min(max(row_blocks, wanted), max(tile_count // 4, 1))
+    column_blocks = min(-(-wanted // row_blocks), panel_count)
+    return rounded_up(-(-rows // row_blocks), tile.rows), -(-panel_count // column_blocks) * tile.width

@@ -1,0 +1,83 @@
+"""Operators that only move data. Most become views, and cost nothing."""
+
+import numpy as np
+
+from nnrun.engine.cpu.routines.elementwise import copy, padded
+from nnrun.engine.draft import Draft
+from nnrun.engine.views import Ints, View, dense_strides
+from nnrun.graph import Node
+from nnrun.ops import evaluate
+
+
+def reshaped(draft: Draft, view: View, shape: Ints) -> View:
+    result = view.reshaped(shape)
+    if result is None:
+        result = copy(draft, view, draft.temporary(view.shape))._replace(shape=shape, strides=dense_strides(shape))
+    return result
+
+
+def reshape(draft: Draft, nodes: list[Node]) -> str:
+    source, result = draft.view(nodes[0].operands[0]), nodes[0].outputs[0]
+    draft.views[result] = reshaped(draft, source, draft.shape(result))
+    return "view" if draft.views[result].buffer is source.buffer else "copy"
+
+
+def transpose(draft: Draft, nodes: list[Node]) -> str:
+    source = draft.view(nodes[0].operands[0])
+    draft.views[nodes[0].outputs[0]] = source.transposed(nodes[0].attributes["perm"] or range(len(source.shape))[::-1])
+    return "view"
+
+
+def expand(draft: Draft, nodes: list[Node]) -> str:
+    result = nodes[0].outputs[0]
+    draft.views[result] = draft.view(nodes[0].operands[0]).broadcast(draft.shape(result))
+    return "view"
+
+
+def select(draft: Draft, nodes: list[Node]) -> str | None:
+    """Slice and Split. The reference picks from a stand-in with one byte per element, which shows what it picks."""
+    x, *parameters = nodes[0].inputs
+    if x is None or not draft.is_constant(*parameters):
+        return None
+    stand_in = np.empty(draft.shape(x), np.uint8)
+    parts = evaluate(nodes[0], [stand_in, *(value and draft.array(value) for value in parameters)])
+    if any(part.base is not stand_in for part in parts):
+        return None
+    for result, part in zip(nodes[0].outputs, parts):
+        view = draft.view(x)
+        starts = np.unravel_index(part.ctypes.data - stand_in.ctypes.data, stand_in.shape)
+        for axis, (start, count) in enumerate(zip(starts, part.shape)):
+            view = view.sliced(axis, int(start), count, part.strides[axis] // stand_in.strides[axis] if count > 1 else 1)
+        draft.views[result] = view
+    return "view"
+
+
+def concat(draft: Draft, nodes: list[Node]) -> str | None:
+    node, axis = nodes[0], nodes[0].attributes["axis"]
+    if not draft.is_native(*node.inputs):
+        return None
+    parts = [draft.view(value) for value in node.operands]
+    whole = draft.concatenation(node.outputs[0], max(parts, key=lambda part: part.size).order)
+    start, routine = 0, "in place"
+    for part in parts:
+        place = whole.sliced(axis, start, part.shape[axis])
+        if part != place:
+            copy(draft, part, place)
+            routine = "copy"
+        start += part.shape[axis]
+    return routine
+
+
+def pad(draft: Draft, nodes: list[Node]) -> str | None:
+    node = nodes[0]
+    x, pads, fill, axes = [*node.inputs, None, None][:4]
+    if x is None or pads is None or node.attributes["mode"] != "constant" or not draft.is_constant(pads, fill, axes):
+        return None
+    if (draft.array(pads) < 0).any():
+        return None
+    source = draft.view(x)
+    before = np.zeros(len(source.shape), int)
+    before[slice(None) if axes is None else draft.array(axes)] = np.split(draft.array(pads), 2)[0]
+    number = 0 if fill is None else draft.array(fill).item()
+    padded(draft, source, draft.output(node.outputs[0], source.order), before.tolist(), number)
+    return "copy"

@@ -1,0 +1,74 @@
+"""Pooling, and reductions that keep the innermost axis."""
+
+import math
+
+import numpy as np
+
+from nnrun.engine.cpu.routines.elementwise import dense_along
+from nnrun.engine.cpu.routines.finish import Finish, per_channel
+from nnrun.engine.cpu.routines.matrices import with_shape
+from nnrun.engine.cpu.routines.sliding import slide
+from nnrun.engine.draft import Draft
+from nnrun.engine.views import View, ending_with, merged_axes
+from nnrun.graph import Array, Node
+from nnrun.ops.pooling import cells_counted
+from nnrun.ops.windows import Window, windows
+
+REDUCTIONS = ("GlobalAveragePool", "GlobalMaxPool", "ReduceMax", "ReduceMean", "ReduceSum")
+#: Longer sums are left to NumPy, which adds pairwise and so loses less.
+MAX_SUM = 1 << 16
+
+
+def pool(draft: Draft, nodes: list[Node]) -> str | None:
+    node, x = nodes[0], nodes[0].operands[0]
+    axes = windows(draft.shape(x)[2:], node.attributes["kernel_shape"], **node.attributes)
+    if len(axes) > 2 or any(axis.before < 0 or axis.after < 0 for axis in axes):
+        return None
+    factors: list[Array | float] = [1, 1]
+    if node.op == "AveragePool":
+        factors = [1 / np.maximum(cells_counted(axis, node.attributes["count_include_pad"]), 1) for axis in axes]
+    source = dense_along(draft, draft.view(x), 1)
+    return _fold(draft, node, source, draft.output(node.outputs[0], ending_with(1, len(source.shape))), axes, factors)
+
+
+def reduced_axes(draft: Draft, node: Node) -> list[int]:
+    """Empty if they are not known, or if there are none."""
+    rank = len(draft.shape(node.operands[0]))
+    if node.op.startswith("Global"):
+        return list(range(2, rank))
+    if len(node.operands) < 2 or not draft.is_constant(node.operands[1]):
+        return []
+    return sorted({axis % rank for axis in draft.array(node.operands[1]).ravel().tolist()})
+
+
+def reduce_across(draft: Draft, nodes: list[Node]) -> str | None:
+    """As one window over the reduced axes, with the innermost axis for channels and all others for the batch."""
+    node, reduced = nodes[0], reduced_axes(draft, nodes[0])
+    if not reduced or node.operands[0] not in draft.views:
+        return None
+    x = draft.view(node.operands[0])
+    inner, cells = x.order[-1], math.prod(x.shape[axis] for axis in reduced)
+    outer = [axis for axis in range(len(x.shape)) if axis not in reduced and axis != inner]
+    window, batch = (merged_axes(*x.transposed(axes)[2:]) for axes in (reduced, outer))
+    if inner in reduced or not x.is_dense_along(inner) or cells > MAX_SUM or len(window) > 2 or len(batch) > 1:
+        return None
+    if sum(x.shape[axis] > 1 for axis in outer) > 1:
+        return None  # the result may have gaps between them
+    result = node.outputs[0]
+    kept = tuple(1 if axis in reduced else size for axis, size in enumerate(x.shape))
+    rank = len(draft.shape(result))
+    position = inner if rank == len(kept) else inner - sum(axis < inner for axis in reduced)
+    y = with_shape(draft.output(result, ending_with(position, rank)), kept).transposed([*outer, inner, *reduced])
+
+    (count, step), (width, across), (height, down) = [*batch, [1, 0]][0], *[*window, [1, 0], [1, 0]][:2]
+    source = View(x.buffer, x.offset, (count, x.shape[inner], height, width), (step, x.strides[inner], down, across))
+    axes = [Window(size, size, 1, 1, 0, 0, 1) for size in (height, width)]
+    factor = 1 / cells if node.op in ("GlobalAveragePool", "ReduceMean") else 1
+    return _fold(draft, node, source, with_shape(y, (count, x.shape[inner], 1, 1)), axes, [factor, 1])
+
+
+def _fold(draft: Draft, node: Node, x: View, y: View, axes: list[Window], factors: list[Array | float]) -> str:
+    kernel, start = ("maximum", -math.inf) if "Max" in node.op else ("weighted_sum", 0)
+    finish, ones = Finish(per_channel(draft, start, x.shape[1])), per_channel(draft, 1, x.shape[1])
+    slide(draft, kernel, x, y, axes, finish, ones, factors=factors)
+    return "window"

@@ -1,0 +1,80 @@
+"""Calling the window kernels, for depthwise convolution, pooling and reductions alike."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nnrun.engine.cpu.routines.elementwise import share_of
+from nnrun.engine.cpu.routines.finish import Finish
+from nnrun.engine.draft import Draft
+from nnrun.engine.views import FLOAT, View, grid
+from nnrun.graph import Array
+from nnrun.ops.windows import Window
+
+ONE_CELL = Window(size=1, kernel=1, stride=1, dilation=1, before=0, after=0, count=1)
+
+
+def slide(
+    draft: Draft,
+    kernel: str,
+    x: View,
+    y: View,
+    axes: list[Window],
+    finish: Finish,
+    weights: View,
+    cell_pitch: int = 0,
+    factors: Sequence[Array | float] = (1, 1),
+) -> None:
+    """Fold windows of `x` into the bias. The views are [batch, channels, one or two spatial axes], channels-last.
+
+    The weights of neighbouring cells are `cell_pitch` apart. Results are multiplied by each axis's `factors`.
+    """
+    if len(axes) == 1:
+        x, y = (view._replace(shape=(*view.shape[:2], 1, view.shape[2]), strides=(*view.strides[:2], 0, view.strides[2])) for view in (x, y))
+        axes, factors = [ONE_CELL, *axes], [1, factors[0]]
+    (batch, channels, rows, columns), (down, across) = y.shape, axes
+    # Where there are too few rows for the threads, they share the channels.
+    parts = 1
+    while batch * rows * parts < 4 * draft.threads > 4 and channels % (2 * parts * draft.tile.width) == 0:
+        parts *= 2
+    channels //= parts
+    work = columns * channels * down.kernel * across.kernel
+    block_rows = min(share_of(batch * parts * rows, work // 4, draft.threads), rows)
+    column_list = _cells_inside(across, x.strides[3], cell_pitch, factors[1])
+    inner = np.flatnonzero(column_list[:, 2] == across.kernel)
+    part = channels * FLOAT
+    draft.call(
+        f"windows.{kernel}",
+        tasks=batch * parts * -(-rows // block_rows),
+        work=8 * batch * parts * rows * work,
+        x=x,
+        y=y,
+        weights=weights,
+        start=finish.bias,
+        epilogue=finish.epilogue,
+        grid=grid((batch, parts), (x.strides[0], part), (y.strides[0], part), (0, part)),
+        row_list=draft.table(_cells_inside(down, x.strides[2], cell_pitch * across.kernel, factors[0])),
+        column_list=draft.table(column_list),
+        rows=rows,
+        columns=columns,
+        block_rows=block_rows,
+        channels=channels,
+        inner_first=int(inner[0]) if inner.size else 0,
+        inner_end=int(inner[-1]) + 1 if inner.size else 0,
+        pitch=x.strides[3] * across.stride,
+        y_down=y.strides[2],
+        y_across=y.strides[3],
+        x_down=x.strides[2] * down.dilation,
+        x_across=x.strides[3] * across.dilation,
+        w_down=cell_pitch * across.kernel,
+        w_across=cell_pitch,
+    )
+
+
+def _cells_inside(axis: Window, stride: int, cell_pitch: int, factors: Array | float) -> Array:
+    """The kernel's list: for each position, the cells of the window that are not padding."""
+    starts = np.arange(axis.count) * axis.stride - axis.before
+    first = np.maximum(-(starts // axis.dilation), 0)
+    end = np.minimum(-((starts - axis.size) // axis.dilation), axis.kernel)
+    bits = np.broadcast_to(np.asarray(factors, np.float32), axis.count).view(np.int32)
+    return np.stack([(starts + first * axis.dilation) * stride, first * cell_pitch, np.maximum(end - first, 0), bits], 1)

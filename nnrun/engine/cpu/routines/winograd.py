@@ -1,0 +1,83 @@
+"""3x3 convolution by Winograd's method: transform the input, take 36 matrix products, and transform back."""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+
+from nnrun.engine.cpu.routines.convolution import geometry, image_output
+from nnrun.engine.cpu.routines.elementwise import dense_along, share_of
+from nnrun.engine.cpu.routines.finish import Finish, per_channel
+from nnrun.engine.cpu.routines.matrices import E, gemm, panels
+from nnrun.engine.draft import Draft
+from nnrun.engine.memory import rounded_up
+from nnrun.engine.views import FLOAT, View
+from nnrun.graph import Array, Node
+
+#: Takes three weights to the interpolation points of the kernel's transforms.
+G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+#: With fewer patches, fetching weights that are four times as large takes longer than the arithmetic saved.
+MIN_PATCHES = E("WMIN", 12)
+#: Up to this many bytes of transformed weights, a thread takes a band of patches through all three steps.
+BANDED_WEIGHTS = E("WB", 1000) << 10
+
+
+def winograd(draft: Draft, nodes: list[Node]) -> str | None:
+    node, tile = nodes[0], draft.tile
+    x, w = node.operands[:2]
+    axes, (filters, channels) = geometry(draft, node), draft.shape(w)[:2]
+    if axes is None or [(axis.kernel, axis.stride, axis.dilation) for axis in axes] != [(3, 1, 1)] * 2:
+        return None
+    down, across = (-(-axis.count // 4) for axis in axes)
+    patches = draft.shape(x)[0] * down * across
+    if node.attributes["group"] > 1 or channels % tile.lanes or filters % tile.lanes:
+        return None
+    if min(channels, filters) < 16 or patches < MIN_PATCHES or min(axis.count for axis in axes) < 3:
+        return None
+    source = dense_along(draft, draft.view(x), 1)
+    y, finish = image_output(draft, nodes)
+    weights = draft.packed(("winograd", tile.width), [w], lambda w: _transformed(w, tile.width))
+    matrix = channels * rounded_up(filters, tile.width) * FLOAT
+    zeros = per_channel(draft, 0, max(channels, filters))
+
+    def image(view: View, top: int = 0, left: int = 0) -> tuple[int, ...]:
+        return across, down, *view.shape[2:], view.strides[0], *view.strides[2:], top, left
+
+    band, firsts, counts = patches, 0, patches
+    banded = 36 * matrix <= BANDED_WEIGHTS and patches >= 4 * tile.rows * draft.threads
+    if banded:
+        band = E("WBAND", 2) * tile.rows
+        firsts = np.arange(0, patches, band)
+        counts = np.minimum(patches - firsts, band)
+    with draft.chained(np.size(firsts)) if banded else contextlib.nullcontext():
+        # A spare cache line keeps the 36 matrices from competing for the same places in the cache.
+        inputs, products = (draft.temporary((36, band * size + 16)) for size in (channels, filters))
+
+        def transform(kernel: str, matrices: View, size: int, **arguments: Any) -> None:
+            share = share_of(band, 36 * size, draft.threads)
+            common = {"first": firsts, "patches": counts, "share": share, "plane": matrices.strides[0]}
+            draft.call(kernel, -(-band // share), 500 * band * size, matrices=matrices, channels=size, **common, **arguments)
+
+        padding = axes[0].before, axes[1].before
+        transform("winograd.transform_input", inputs, channels, x=source, image=image(source, *padding), zeros=zeros)
+        batches = [[36], inputs.strides[:1], products.strides[:1], [0], [matrix], [0]]
+        rows = [[band], [channels * FLOAT], [filters * FLOAT], [0]]
+        gemm(draft, inputs, weights, products, Finish(zeros), batches, rows, filters, (0,), channels)
+        transform(
+            "winograd.transform_output",
+            products,
+            filters,
+            y=y,
+            image=image(y),
+            bias=finish.bias,
+            residual=finish.residual or 0,
+            residual_image=image(finish.residual or y),
+            epilogue=finish.epilogue,
+        )
+    return f"winograd {tile}"
+
+
+def _transformed(w: Array, width: int) -> Array:
+    filters, channels = w.shape[:2]
+    points = np.kron(G, G).astype(np.float32) @ w.reshape(filters, channels, 9).transpose(2, 1, 0).reshape(9, -1)
+    return panels(points.reshape(36, channels, filters), width)

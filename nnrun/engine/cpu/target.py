@@ -1,0 +1,49 @@
+"""The CPU that kernels are compiled for, and the register tile that suits it."""
+
+import functools
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class TileShape:
+    """`rows` x `vectors` accumulators of `lanes` floats, which leaves registers for one row of each operand."""
+
+    lanes: int
+    rows: int
+    vectors: int
+
+    @property
+    def width(self) -> int:
+        return self.lanes * self.vectors
+
+    def __str__(self) -> str:
+        return f"{self.rows}x{self.width}"
+
+
+#: Any CPU can run any of these, since LLVM splits vectors that are too wide for it.
+TILES = {
+    "avx512": TileShape(lanes=16, rows=7, vectors=2),
+    "avx2": TileShape(lanes=8, rows=6, vectors=2),
+    "neon": TileShape(lanes=4, rows=6, vectors=4),
+    "sse": TileShape(lanes=4, rows=5, vectors=2),
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    cpu: str
+    features: str
+    tile: TileShape
+
+
+@functools.cache
+def host() -> Target:
+    import llvmlite.binding as llvm
+
+    triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
+    if triple.startswith(("aarch64", "arm64")):
+        family = "neon"
+    else:
+        family = "avx512" if features.get("avx512f") else "avx2" if features.get("avx") else "sse"
+    return Target(triple, llvm.get_host_cpu_name(), features.flatten(), TILES[family])

@@ -1,0 +1,111 @@
+"""The threads that run native tables. The caller is one of them."""
+
+import ctypes
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from nnrun.engine.cpu.library import Library
+from nnrun.engine.memory import aligned_zeros
+from nnrun.graph import Array
+
+ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+RUNNER = ("runner.lead", "runner.follow")
+#: Bytes of each thread's memory that kernels may use as they like. A chain's temporaries lie after them.
+SCRATCH = 512 << 10
+#: Pauses before a waiting thread starts to yield its core: about half a millisecond.
+SPINS = 20_000
+
+
+def available_cores() -> int:
+    """Those that this process's affinity and its container's quota allow."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for files in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:  # cgroups 2 and 1
+        try:
+            quota, period = map(int, " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files).split())
+        except (OSError, ValueError):
+            continue
+        if quota > 0:
+            return min(cores, max(round(quota / period), 1))
+    return cores
+
+
+class Team:
+    """Helpers start when first needed, and again in a forked child. Idle ones sleep."""
+
+    def __init__(self, library: Library, threads: int, spin: bool, affinity: tuple[int, ...]) -> None:
+        self.threads, self.affinity = threads, affinity
+        kernels = library.load(RUNNER)
+        self._lead, self._follow = (ENTRY(kernels[name].address) for name in RUNNER)
+        self._spins = SPINS if spin and threads <= (len(set(affinity)) or available_cores()) else 0
+        self._local_bytes, self._process = 0, None
+        self._stop: Callable[[], object] = lambda: None
+
+    def reserve(self, local_bytes: int) -> None:
+        """Be ready to run tables whose chains have temporaries of this size."""
+        if self._process == os.getpid() and local_bytes <= self._local_bytes:
+            return
+        self.close()
+        self._process, self._local_bytes = os.getpid(), max(local_bytes, self._local_bytes, 1 << 20)
+        memory = [aligned_zeros(SCRATCH + self._local_bytes) for _ in range(self.threads)]
+        shared = aligned_zeros(128 * (self.threads + 3))
+        rest = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+        arguments = np.array([shared.ctypes.data, self.threads, self._spins, ctypes.cast(rest, ctypes.c_void_p).value])
+        self._memory, self._own = (shared, arguments, memory), (arguments.ctypes.data, memory[0].ctypes.data)
+        cores = [self.affinity[i % len(self.affinity)] if self.affinity else None for i in range(self.threads)]
+        self._helpers = [_Helper(self._follow, i, arguments, memory[i], shared, cores[i]) for i in range(1, self.threads)]
+        self._stop = weakref.finalize(self, _dismiss, self._helpers, self._process)
+
+    def run(self, table: int, shared_out: bool) -> None:
+        if shared_out:
+            for helper in self._helpers:
+                helper.wake()
+        if not self.affinity:
+            return self._lead(self._own[0], table, self._own[1])
+        allowed = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, self.affinity[:1])
+        try:
+            self._lead(self._own[0], table, self._own[1])
+        finally:
+            os.sched_setaffinity(0, allowed)
+
+    def close(self) -> None:
+        self._stop()
+        self._process = None
+
+
+class _Helper(threading.Thread):
+    def __init__(
+        self, follow: Callable[..., None], index: int, arguments: Array, scratch: Array, shared: Array, core: int | None
+    ) -> None:
+        super().__init__(name=f"nnrun {index}", daemon=True)
+        self._follow, self._core, self._memory = follow, core, (arguments, scratch, shared)
+        self._operands = arguments.ctypes.data, index, scratch.ctypes.data
+        self._asleep = threading.Lock()
+        self._asleep.acquire()
+        self.dismissed = False
+        self.start()
+
+    def run(self) -> None:
+        if self._core is not None:
+            os.sched_setaffinity(0, [self._core])
+        while self._asleep.acquire() and not self.dismissed:
+            self._follow(*self._operands)
+
+    def wake(self) -> None:
+        """If it is still at work, it will look for more once again before it sleeps."""
+        if self._asleep.locked():
+            self._asleep.release()
+
+
+def _dismiss(helpers: list[_Helper], process: int) -> None:
+    for helper in helpers if process == os.getpid() else ():
+        helper.dismissed = True
+        helper.wake()
+        if helper is not threading.current_thread():
+            helper.join()

@@ -1,0 +1,104 @@
+"""A Session's share of the machine: its settings, its kernels and its threads."""
+
+import logging
+import os
+import threading
+import weakref
+from dataclasses import dataclass, field
+
+from nnrun.engine.cpu import target
+from nnrun.engine.cpu.library import Library, library_for
+from nnrun.engine.cpu.threads import Team, available_cores
+from nnrun.engine.draft import Resources
+from nnrun.engine.program import Program
+from nnrun.engine.rewrites import rewritten
+from nnrun.graph import Graph
+from nnrun.graph.errors import InputError, UnsupportedError
+from nnrun.transforms.structure import prune
+
+MAX_THREADS = 1024
+
+
+@dataclass(frozen=True)
+class Settings:
+    #: None or 0 for one per core that the process may use.
+    threads: int | None = None
+    device: str = "cpu"
+    precision: str = "f32"
+    fusion: bool = True
+    reference: bool = False
+    #: The core of each thread in turn.
+    affinity: tuple[int, ...] = ()
+    spin: bool = True
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.threads or 0, int) or not 0 <= (self.threads or 0) <= MAX_THREADS:
+            raise InputError(f"The number of threads must be from 0, for all cores, to {MAX_THREADS}: {self.threads!r}.")
+        if self.device != "cpu":
+            raise UnsupportedError(f"nnrun has no back end for the device {self.device!r}. Use --device cpu.")
+        if self.precision != "f32":
+            raise UnsupportedError(f"The CPU kernels do not compute in {self.precision!r}. Use --precision f32.")
+        if self.affinity and not hasattr(os, "sched_getaffinity"):
+            raise UnsupportedError("This system does not let threads choose their cores. Leave out --affinity.")
+        if self.affinity and not os.sched_getaffinity(0) >= set(self.affinity):
+            raise InputError(f"The affinity may name only this process's cores: {sorted(os.sched_getaffinity(0))}.")
+
+
+@dataclass
+class _Prepared:
+    """What Sessions of one Model share."""
+
+    graph: Graph
+    packed: dict = field(default_factory=dict)
+
+
+_prepared: weakref.WeakKeyDictionary[Graph, dict[bool, _Prepared]] = weakref.WeakKeyDictionary()
+_engines: weakref.WeakSet["Engine"] = weakref.WeakSet()
+
+
+class Engine:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.threads = settings.threads or len(settings.affinity) or available_cores()
+        self.library = None if settings.reference else _library()
+        #: Held by whoever uses the engine or its programs.
+        self.turn = threading.Lock()
+        self._team: Team | None = None
+        _engines.add(self)
+
+    def prepare(self, graph: Graph) -> Program:
+        if self.library is None:
+            return Program(prune(graph), Resources(None, 1, fusion=False), self)
+        fusion, variants = self.settings.fusion, _prepared.setdefault(graph, {})
+        if fusion not in variants:
+            variants[fusion] = _Prepared(rewritten(graph, fusion))
+        shared = variants[fusion]
+        return Program(shared.graph, Resources(self.library.target.tile, self.threads, fusion, shared.packed), self)
+
+    def team(self) -> Team:
+        assert self.library
+        self._team = self._team or Team(self.library, self.threads, self.settings.spin, self.settings.affinity)
+        return self._team
+
+    def close(self) -> None:
+        if self._team:
+            self._team.close()
+        self._team = None
+
+
+def _library() -> Library | None:
+    try:
+        return library_for(target.host())
+    except (ImportError, OSError, RuntimeError) as error:
+        logging.getLogger(__name__).warning("Compiled kernels cannot be loaded here, so NumPy runs the model: %s", error)
+        return None
+
+
+def _after_fork() -> None:
+    """The thread that held a lock does not exist in the child."""
+    for engine in _engines:
+        engine.turn = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,91 @@
+"""A plan: what to do for one set of input shapes, as data that holds no address."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from nnrun.engine.views import View
+from nnrun.graph import Array, Node, Type, Value
+
+
+class Kernel(NamedTuple):
+    """Stands for the address of a compiled kernel, such as "gemm.gemm"."""
+
+    name: str
+
+
+@dataclass
+class Call:
+    """Native work. An argument is an int, a View, a Kernel, a float in a tuple, or a tuple, for its address."""
+
+    kernel: str
+    tasks: int
+    arguments: dict[str, Any]
+    #: Roughly the number of floating-point operations, to bound the time until Python has control again.
+    work: int = 0
+    #: For a chain: the calls that each task makes, and the bytes of their temporaries.
+    links: list["Call"] = field(default_factory=list)
+    local_bytes: int = 0
+
+
+@dataclass
+class Put:
+    """Copy a value that Python holds into the arena."""
+
+    value: Value
+    view: View
+    #: Values that nothing needs afterwards.
+    drops: list[Value] = field(default_factory=list)
+
+
+@dataclass
+class Take:
+    """Copy a value out of the arena, for the caller or for a later stage."""
+
+    value: Value
+    view: View | Callable[[], Array]
+
+
+@dataclass
+class Evaluate:
+    """Run a node's reference. A source is in the arena, held by Python, a constant, or an omitted input."""
+
+    node: Node
+    sources: list[View | Value | Callable[[], Array] | None]
+    drops: list[Value] = field(default_factory=list)
+
+
+Action: TypeAlias = Call | Put | Take | Evaluate
+
+
+@dataclass
+class Group:
+    """Nodes that run as one step. Only the last one's outputs are ever stored."""
+
+    nodes: list[Node]
+    routine: str
+    layout: str
+    #: The number of the plan's actions up to and including this step's.
+    end: int
+
+
+@dataclass
+class Work:
+    """Nodes to plan, with all that is known about the values that they start from."""
+
+    nodes: list[Node]
+    types: dict[Value, Type]
+    #: Values that follow from the shapes alone.
+    constants: dict[Value, Array] = field(default_factory=dict)
+
+
+@dataclass
+class Plan:
+    """One stage of a run. It goes as far as shapes are known, and leaves the `rest` until `surprises` are."""
+
+    actions: list[Action]
+    groups: list[Group]
+    types: dict[Value, Type]
+    arena_bytes: int
+    surprises: list[Value]
+    rest: Work | None

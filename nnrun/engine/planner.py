@@ -1,0 +1,85 @@
+"""From nodes and input types to a plan."""
+
+from collections.abc import Collection
+
+from nnrun.engine.cpu.routines import plan_natively
+from nnrun.engine.draft import Draft, Resources
+from nnrun.engine.fusion import fused
+from nnrun.engine.memory import place
+from nnrun.engine.plan import Action, Evaluate, Group, Plan, Put, Take, Work
+from nnrun.graph import Array, Node, TensorType, Type, Value
+from nnrun.graph.errors import RunError
+from nnrun.ops import OPERATORS, evaluate, infer
+
+#: The largest tensor, in elements, that is worked out once and kept with the plan because it follows from the shapes.
+MAX_FOLDED = 1 << 16
+
+
+def make_plan(work: Work, results: Collection[Value], resources: Resources) -> Plan:
+    """Plan all nodes whose inputs' shapes are known. Afterwards Python holds `results` and what the rest needs."""
+    types, constants = dict(work.types), dict(work.constants)
+    ready, deferred, unknown = [], [], set()
+    for node in work.nodes:
+        if not unknown.isdisjoint(node.inputs):
+            deferred.append(node)
+            unknown.update(node.outputs)
+            continue
+        found = infer(node, [None if x is None else x.type if x.weights else types[x] for x in node.inputs])
+        types.update(zip(node.outputs, found))
+        if not _fold(node, found, constants):
+            ready.append(node)
+            unknown.update(y for y, type in zip(node.outputs, found) if isinstance(type, TensorType) and not type.is_static)
+
+    needed = dict.fromkeys([*(value for node in deferred for value in node.operands), *results])
+    draft = Draft(resources, ready, types, constants, needed)
+    groups = []
+    for nodes in fused(ready, draft) if resources.fusion else [[node] for node in ready]:
+        groups += _plan_group(draft, nodes)
+    for value in needed:
+        if value in draft.views and value not in draft.held and not draft.is_constant(value):
+            draft.add(Take(value, draft.views[value]), draft.views[value])
+        elif not deferred and draft.is_constant(value):
+            draft.add(Take(value, draft.reader(value)))
+
+    live = {value: types[value] for value in needed if value in types}
+    rest = Work(deferred, live, {value: constants[value] for value in live if value in constants})
+    _mark_drops(draft.actions, needed)
+    surprises = [value for value in live if value in unknown]
+    return Plan(draft.actions, groups, types, place(draft.buffers), surprises, rest if deferred else None)
+
+
+def _fold(node: Node, types: list[Type], constants: dict[Value, Array]) -> bool:
+    """Work a node out now if the shapes determine its outputs, and say whether they did."""
+    tensors = [type for type in types if isinstance(type, TensorType) and type.is_static]
+    if len(tensors) < len(types) or not OPERATORS[node.op].pure or node.bodies:
+        return False
+    if all(type.is_constant for type in tensors):
+        constants.update(zip(node.outputs, (type.array() for type in tensors)))
+        return True
+    if not all(x.weights or x in constants for x in node.operands) or any(y.size > MAX_FOLDED for y in tensors):
+        return False
+    try:
+        inputs = [None if x is None else x.weights.array() if x.weights else constants[x] for x in node.inputs]
+        constants.update(zip(node.outputs, evaluate(node, inputs)))
+    except RunError:
+        return False
+    return True
+
+
+def _plan_group(draft: Draft, nodes: list[Node]) -> list[Group]:
+    routine = None if draft.resources.tile is None else plan_natively(draft, nodes)
+    if routine is None and len(nodes) > 1:
+        return [group for node in nodes for group in _plan_group(draft, [node])]
+    if routine is None:
+        draft.evaluate(nodes[0])
+    return [Group(nodes, routine or "numpy", draft.layout(nodes[-1].outputs[0]), len(draft.actions))]
+
+
+def _mark_drops(actions: list[Action], needed: Collection[Value]) -> None:
+    """Mark where each value that Python holds is used for the last time."""
+    seen = set(needed)
+    for action in reversed(actions):
+        if isinstance(action, Put | Evaluate):
+            used = [action.value] if isinstance(action, Put) else [*action.sources, *action.node.outputs]
+            action.drops = [value for value in dict.fromkeys(x for x in used if isinstance(x, Value)) if value not in seen]
+            seen.update(action.drops)

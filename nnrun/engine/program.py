@@ -1,0 +1,116 @@
+"""A graph made ready to run on inputs of any shape."""
+
+import time
+from collections.abc import Hashable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nnrun.engine.draft import Resources
+from nnrun.engine.memory import Arena
+from nnrun.engine.plan import Plan, Work
+from nnrun.engine.planner import make_plan
+from nnrun.engine.report import steps_of
+from nnrun.engine.stage import Run, Stage
+from nnrun.graph import Data, Graph, Node, OptionalType, PlanSummary, StepTime, TensorType, Type, Value
+from nnrun.graph.errors import InputError, RunError
+from nnrun.ops import Body, State
+
+if TYPE_CHECKING:
+    from nnrun.engine.engine import Engine
+
+#: Plans that a program keeps. The least recently used goes first.
+MAX_STAGES = 128
+
+
+class Program:
+    def __init__(self, graph: Graph, resources: Resources, engine: "Engine") -> None:
+        self.graph, self._resources, self._engine = graph, resources, engine
+        self._arena = Arena()
+        self._stages: dict[Hashable, Stage] = {}
+        self._bodies = {
+            node: {name: Program(body, resources, engine) for name, body in node.bodies.items()}
+            for node in graph.nodes
+            if node.bodies
+        }
+
+    def run(self, inputs: Sequence[Data], state: State, times: list[StepTime] | None = None) -> list[Data]:
+        """The outputs, which share memory with nothing. `times` receives each step's."""
+        try:
+            results = self._run(state, inputs, times)
+        except MemoryError as error:
+            raise RunError(f"There is not enough memory to run the model on these inputs. {error}") from error
+        taken = [*inputs, *state.stored.values(), *state.written.values()]
+        return [_owned(result, taken) for result in results]
+
+    def compile(self, inputs: Sequence[Type]) -> None:
+        self._first_stage(inputs).prepare(self._engine.library)
+
+    def summary(self, inputs: Sequence[Type]) -> PlanSummary:
+        plan = self._first_stage(inputs).plan
+        deferred = (layer for node in (plan.rest.nodes if plan.rest else ()) for layer in node.layers)
+        return PlanSummary(steps_of(plan), plan.arena_bytes, tuple(dict.fromkeys(deferred)))
+
+    def _run(self, state: State, inputs: Sequence[Data], times: list[StepTime] | None = None) -> list[Data]:
+        held = dict(zip(self.graph.inputs, inputs, strict=True))
+        run = Run(held, self._arena, state, self._engine.team, partial(self._runners, state))
+        origin, key = time.perf_counter(), ()
+        work: Work | None = Work(self.graph.nodes, {})
+        surprises = self.graph.inputs
+        while work is not None:
+            types = {value: _type_of(held[value], value) for value in surprises}
+            key = (key, *types.values())
+            stage = self._stage(key, work, types)
+            if times is None:
+                stage.run(run, self._engine.library)
+            else:
+                stage.prepare(self._engine.library)
+                ends = [time.perf_counter()]
+                stage.run(run, self._engine.library, ends)
+                times += _step_times(stage.plan, [end - origin for end in ends])
+            work, surprises = stage.plan.rest, stage.plan.surprises
+        return [held[value] for value in self.graph.outputs.values()]
+
+    def _runners(self, state: State, node: Node) -> dict[str, Body]:
+        def runner(program: Program) -> Body:
+            return lambda *inputs: program._run(state, inputs)
+
+        return {name: runner(program) for name, program in self._bodies.get(node, {}).items()}
+
+    def _first_stage(self, inputs: Sequence[Type]) -> Stage:
+        for value, type in zip(self.graph.inputs, inputs):
+            if isinstance(type, TensorType) and not type.is_static:
+                raise InputError(f"Input {value.name!r} is {type}, and a plan needs all its sizes. Give --shape.")
+        return self._stage(((), *inputs), Work(self.graph.nodes, {}), dict(zip(self.graph.inputs, inputs)))
+
+    def _stage(self, key: Hashable, work: Work, types: dict[Value, Type]) -> Stage:
+        stage = self._stages.pop(key, None)
+        if stage is None:
+            known = Work(work.nodes, work.types | types, work.constants)
+            stage = Stage(make_plan(known, self.graph.outputs.values(), self._resources))
+            if len(self._stages) >= MAX_STAGES:
+                del self._stages[next(iter(self._stages))]
+        self._stages[key] = stage
+        return stage
+
+
+def _type_of(data: Data, value: Value) -> Type:
+    if isinstance(data, np.ndarray):
+        return TensorType(data.dtype, data.shape) if not isinstance(value.type, OptionalType) else value.type
+    return value.type if not isinstance(value.type, TensorType) else TensorType()
+
+
+def _owned(data: Data, taken: list[Data]) -> Data:
+    """A plain array that nobody else holds."""
+    if isinstance(data, list):
+        return [item if item is None else _owned(item.copy(), []) for item in data]
+    if data is not None and (not data.flags.owndata or not data.flags.carray or any(data is other for other in taken)):
+        data = data.copy()
+    taken.append(data)
+    return data
+
+
+def _step_times(plan: Plan, ends: list[float]) -> list[StepTime]:
+    starts = [0, *(group.end for group in plan.groups)]
+    return [StepTime(step, ends[start], ends[end]) for step, start, end in zip(steps_of(plan), starts, starts[1:])]

@@ -1,0 +1,106 @@
+"""Where tensors lie. A layout is just a set of strides, so transposing, slicing and most reshaping move nothing."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from nnrun.graph import Array
+
+Ints = tuple[int, ...]
+FLOAT = 4
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Memory whose address is not known yet: a constant if it has `contents`, and otherwise part of the arena."""
+
+    size: int
+    contents: Callable[[], Array] | None = None
+    #: Lies in the memory of the thread that uses it, and not in the arena.
+    local: bool = False
+    #: The first and the last action that use it, and its place once all those are known.
+    first: int = -1
+    last: int = -1
+    start: int = 0
+
+
+class View(NamedTuple):
+    """A float32 tensor in a buffer. The offset and the strides are in bytes."""
+
+    buffer: Buffer
+    #: In a chain, this may be an array with an offset for each task.
+    offset: Any
+    shape: Ints
+    strides: Ints
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def order(self) -> Ints:
+        """The axes from the outermost in memory to the innermost."""
+        return tuple(sorted(range(len(self.shape)), key=lambda axis: (self.shape[axis] > 1, -self.strides[axis])))
+
+    def is_dense_along(self, axis: int) -> bool:
+        return self.shape[axis] == 1 or self.strides[axis] == FLOAT
+
+    def moved(self, offset: Any) -> "View":
+        return View(self.buffer, self.offset + offset, self.shape, self.strides)
+
+    def transposed(self, axes: Sequence[int]) -> "View":
+        return View(self.buffer, self.offset, tuple(self.shape[a] for a in axes), tuple(self.strides[a] for a in axes))
+
+    def sliced(self, axis: int, start: int, count: int, step: int = 1) -> "View":
+        shape, strides = list(self.shape), list(self.strides)
+        shape[axis], strides[axis] = count, strides[axis] * step
+        return View(self.buffer, self.offset + start * self.strides[axis], tuple(shape), tuple(strides))
+
+    def broadcast(self, shape: Ints) -> "View":
+        strides = tuple(stride if size > 1 else 0 for size, stride in zip(self.shape, self.strides))
+        return View(self.buffer, self.offset, shape, (0,) * (len(shape) - len(strides)) + strides)
+
+    def reshaped(self, shape: Ints) -> "View | None":
+        """None if the elements would have to move."""
+        runs, strides = merged_axes(self.shape, self.strides), []
+        left, stride = 1, FLOAT
+        for size in reversed(shape):
+            if left == 1 and size > 1:
+                left, stride = runs.pop(0)
+            if left % size:
+                return None
+            strides.append(stride)
+            left, stride = left // size, stride * size
+        return View(self.buffer, self.offset, shape, tuple(reversed(strides)))
+
+
+def dense_strides(shape: Ints, order: Sequence[int] | None = None) -> Ints:
+    strides, stride = [0] * len(shape), FLOAT
+    for axis in reversed(range(len(shape)) if order is None else order):
+        strides[axis], stride = stride, stride * shape[axis]
+    return tuple(strides)
+
+
+def ending_with(axis: int, rank: int) -> Ints:
+    """The order that has this axis innermost. For axis 1, that is channels-last."""
+    return (*(other for other in range(rank) if other != axis % rank), axis % rank)
+
+
+def merged_axes(shape: Sequence[int], *strides: Sequence[int]) -> list[list[int]]:
+    """The fewest axes that walk all operands in the same order, innermost first: a size, and each one's stride."""
+    axes: list[list[int]] = []
+    for size, *steps in reversed(list(zip(shape, *strides, strict=True))):
+        if size == 1:
+            continue
+        if axes and steps == [axes[-1][0] * step for step in axes[-1][1:]]:
+            axes[-1][0] *= size
+        else:
+            axes.append([size, *steps])
+    return axes
+
+
+def grid(shape: Sequence[int], *strides: Sequence[int]) -> Ints:
+    """Those axes as kernels take them."""
+    axes = merged_axes(shape, *strides) or [[1, *[0] * len(strides)]]
+    return (len(axes), len(strides), *(number for axis in axes for number in axis))

@@ -1,0 +1,125 @@
+"""Small graphs at awkward sizes, by the routine that must run them. Each is a function and its inputs' shapes."""
+
+import numpy as np
+
+from tests.support import noise
+
+
+def conv(filters, channels, *kernel, group=1, **attributes):
+    w = noise(filters, channels // group, *kernel) / np.float32(np.sqrt(channels * np.prod(kernel) / group))
+    return lambda g, x: g.Conv(x, w, noise(filters), group=group, **attributes)
+
+
+def deconv(channels, filters, *kernel, group=1, **attributes):
+    w = noise(channels, filters // group, *kernel)
+    return lambda g, x: g.ConvTranspose(x, w, noise(filters), group=group, **attributes)
+
+
+def then(first, finish):
+    return lambda g, x, **others: finish(g, first(g, x), **others)
+
+
+def residual_relu(g, y, r):
+    return g.Relu(g.Add(y, r))
+
+
+def op(name, *constants, **attributes):
+    return lambda g, **inputs: getattr(g, name)(*inputs.values(), *constants, **attributes)
+
+
+def attention(g, q, k, v, mask=None):
+    scores = g.Div(g.MatMul(q, g.Transpose(k, perm=(0, 1, 3, 2))), 3.0)
+    return g.Transpose(g.MatMul(g.Softmax(g.Add(scores, mask) if mask else scores), v), perm=(0, 2, 1, 3))
+
+
+def branches(g, x):
+    parts = [conv(5, 3, 1, 1)(g, x), conv(19, 3, 3, 3, pads=ONE)(g, x), conv(32, 3, 1, 1)(g, x)]
+    return conv(4, 56, 3, 3)(g, g.Concat(*parts, axis=1))
+
+
+ONE = (1, 1, 1, 1)
+CHANNELS_LAST = conv(35, 3, 1, 1)
+
+CASES = {
+    "direct": {
+        "pointwise": (conv(37, 19, 1, 1), [(2, 19, 5, 7)]),
+        "one pixel": (conv(3, 5, 1, 1), [(1, 5, 1, 1)]),
+        "stem": (conv(32, 3, 7, 7, strides=(2, 2), pads=(3, 3, 3, 3)), [(1, 3, 33, 29)]),
+        "dilated": (conv(9, 7, 3, 2, dilations=(2, 3), strides=(1, 2), pads=(0, 3, 2, 1)), [(2, 7, 11, 13)]),
+        "grouped": (conv(15, 6, 3, 3, group=3, auto_pad="SAME_LOWER", strides=(2, 2)), [(2, 6, 8, 9)]),
+        "multiplier": (conv(8, 4, 3, 3, group=4), [(1, 4, 6, 6)]),
+        "one channel": (conv(1, 1, 3, 3, pads=ONE), [(1, 1, 9, 4)]),
+        "1-d": (conv(33, 10, 5, dilations=(3,), pads=(6, 6)), [(2, 10, 41)]),
+        "3-d": (conv(5, 4, 2, 3, 3, pads=(1, 0, 1) * 2), [(1, 4, 4, 5, 6)]),
+        "deep": (conv(70, 1100, 1, 1), [(1, 1100, 9, 11)]),
+        "residual": (then(conv(37, 5, 1, 1), residual_relu), [(1, 5, 7, 7), (1, 37, 7, 7)]),
+        "prelu": (then(conv(18, 6, 1, 1, group=2), lambda g, y: g.PRelu(y, noise(18, 1, 1))), [(1, 6, 4, 5)]),
+        "swish": (then(conv(40, 6, 1, 1), lambda g, y: g.Mul(y, g.Sigmoid(y))), [(1, 6, 4, 5)]),
+    },
+    "winograd": {
+        "ragged": (conv(48, 32, 3, 3, pads=ONE), [(1, 32, 13, 15)]),
+        "unpadded batch": (conv(16, 16, 3, 3, pads=(0, 2, 0, 0)), [(3, 16, 9, 10)]),
+        "banded": (then(conv(32, 16, 3, 3, pads=ONE), residual_relu), [(1, 16, 37, 41), (1, 32, 37, 41)]),
+        "leaky": (then(conv(16, 16, 3, 3), lambda g, y: g.LeakyRelu(y)), [(1, 16, 19, 19)]),
+    },
+    "depthwise": {
+        "same": (conv(37, 37, 3, 3, group=37, pads=ONE), [(2, 37, 9, 20)]),
+        "strided": (conv(64, 64, 5, 5, group=64, pads=(2, 1, 2, 2), strides=(2, 2)), [(1, 64, 3, 31)]),
+        "dilated": (conv(3, 3, 3, 3, group=3, pads=(4, 4, 4, 4), dilations=(4, 4)), [(1, 3, 3, 18)]),
+        "all padding": (conv(8, 8, 1, 1, group=8, pads=(2, 2, 2, 2)), [(1, 8, 2, 2)]),
+        "1-d": (then(conv(256, 256, 3, group=256, pads=(1, 1)), lambda g, y: g.HardSwish(y)), [(1, 256, 17)]),
+    },
+    "transposed": {
+        "doubling": (deconv(5, 19, 4, 4, strides=(2, 2), pads=ONE), [(2, 5, 6, 7)]),
+        "uneven": (deconv(6, 4, 3, 5, group=2, strides=(2, 3), pads=(0, 2, 1, 0), output_padding=(1, 2)), [(1, 6, 4, 5)]),
+        "1-d": (then(deconv(7, 3, 16, strides=(8,), pads=(4, 4)), residual_relu), [(1, 7, 5), (1, 3, 40)]),
+    },
+    "gemm": {
+        "weights": (op("MatMul", noise(23, 45)), [(2, 3, 7, 23)]),
+        "both vary": (op("MatMul"), [(2, 1, 13, 9), (3, 9, 35)]),
+        "vectors": (op("MatMul"), [(17,), (17,)]),
+        "matrix and vector": (op("MatMul"), [(2, 5, 17), (17,)]),
+        "gemm": (op("Gemm", noise(33, 6), noise(33), transA=1, transB=1, alpha=0.5, beta=2.0), [(6, 20)]),
+        "gelu": (then(lambda g, x: g.Add(g.MatMul(x, noise(8, 50)), noise(50)), lambda g, y: g.Gelu(y)), [(300, 8)]),
+    },
+    "attention": {
+        "plain": (attention, [(2, 3, 11, 8), (2, 3, 19, 8), (2, 3, 19, 5)]),
+        "masked bands": (attention, [(1, 2, 150, 4), (1, 1, 131, 4), (1, 1, 131, 33), (1, 1, 150, 131)]),
+        "padding mask": (attention, [(2, 2, 1, 4), (2, 2, 3, 4), (2, 2, 3, 4), (2, 1, 1, 3)]),
+    },
+    "window": {
+        "max": (op("MaxPool", kernel_shape=(3, 3), strides=(2, 2), pads=ONE, ceil_mode=1), [(2, 35, 9, 22)]),
+        "average": (op("AveragePool", kernel_shape=(3, 2), pads=ONE), [(1, 33, 5, 12)]),
+        "with padding": (op("AveragePool", kernel_shape=(3,), pads=(1, 1), count_include_pad=1), [(1, 2, 15)]),
+        "global": (then(CHANNELS_LAST, lambda g, y: g.GlobalAveragePool(y)), [(2, 3, 7, 7)]),
+        "reduction": (then(CHANNELS_LAST, lambda g, y: g.ReduceMax(y, [2, 3], keepdims=0)), [(1, 3, 4, 5)]),
+    },
+    "softmax": {
+        "last axis": (op("Softmax"), [(3, 5, 37)]),
+        "whole vectors": (op("Softmax"), [(3, 32)]),
+        "channels": (op("Softmax", axis=1), [(2, 2, 5, 7)]),
+    },
+    "layer norm": {
+        "affine": (op("LayerNormalization", noise(131), noise(131, seed=1)), [(2, 9, 131)]),
+        "rms": (op("RMSNormalization", noise(5)), [(4, 5)]),
+    },
+    "row mean": {"last axis": (op("ReduceMean", [-1]), [(3, 4, 71)])},
+    "pointwise": {
+        "broadcast": (lambda g, a, b, c: g.Tanh(g.Mul(g.Sub(a, b), c)), [(2, 3, 5, 67), (3, 1, 1), (67,)]),
+        "scalars": (lambda g, a, b: g.Max(g.Div(a, b), b), [(), ()]),
+        "long": (lambda g, a, b: g.Add(g.Erf(a), g.Pow(b, 2.0)), [(40_003,), (1,)]),
+        "transposed": (lambda g, a, b: g.Min(g.Transpose(a), b), [(130, 7), (7, 130)]),
+        "where": (lambda g, a, b: g.Where(g.Less(a, b), g.Elu(a), -1.0), [(9, 5), (5,)]),
+    },
+    "copy": {
+        "reshape": (lambda g, x: g.Reshape(g.Transpose(x, perm=(2, 0, 1)), [-1]), [(3, 50, 37)]),
+        "concat": (op("Concat", axis=-1), [(2, 3, 5), (2, 3, 70)]),
+        "pad": (op("Pad", [0, 1, 2, 0, 3, 0], 1.5), [(2, 3, 21)]),
+    },
+    "view": {
+        "slice": (lambda g, x: g.Relu(g.Slice(x, [-2, 1], [-99, 30], [2, 1], [-2, 3])), [(2, 40, 9)]),
+        "split": (lambda g, x: g.Mul(*g.Split(x, axis=1, num_outputs=2, outputs=2)), [(3, 10, 4)]),
+        "expand": (lambda g, x: g.MatMul(g.Expand(x, [2, 5, 7]), noise(7, 3)), [(5, 1)]),
+    },
+    "in place": {"branches": (branches, [(2, 3, 6, 7)])},
+}
