@@ -195,7 +195,10 @@ class Draft:
         return "channels-last" if is_image and view.shape[1] > 1 else "strided"
 
     def _prepared(self, how: Hashable, constants: Sequence[Value], make: Callable[..., Array]) -> Callable[[], Array]:
-        arrays = [value.weights.array if value.weights else functools.partial(self.constants.get, value) for value in constants]
+        arrays = [
+            value.weights.array if value.weights else functools.partial(self.constants.get, value)
+            for value in constants
+        ]
         # What follows from this plan's shapes must not outlive it.
         store = self.resources.packed if all(value.weights for value in constants) else {}
         key = how, *(value.weights for value in constants)

@@ -33,7 +33,9 @@ class Settings:
 
     def __post_init__(self) -> None:
         if not isinstance(self.threads or 0, int) or not 0 <= (self.threads or 0) <= MAX_THREADS:
-            raise InputError(f"The number of threads must be from 0, for all cores, to {MAX_THREADS}: {self.threads!r}.")
+            raise InputError(
+                f"The number of threads must be from 0, for all cores, to {MAX_THREADS}: {self.threads!r}."
+            )
         if self.device != "cpu":
             raise UnsupportedError(f"nnrun has no back end for the device {self.device!r}. Use --device cpu.")
         if self.precision != "f32":
@@ -90,7 +92,9 @@ def _library() -> Library | None:
     try:
         return library_for(target.host())
     except (ImportError, OSError, RuntimeError) as error:
-        logging.getLogger(__name__).warning("Compiled kernels cannot be loaded here, so NumPy runs the model: %s", error)
+        logging.getLogger(__name__).warning(
+            "Compiled kernels cannot be loaded here, so NumPy runs the model: %s", error
+        )
         return None
 
 

@@ -99,7 +99,10 @@ def epilogue(draft: Draft, first: Node, excluded: Callable[[Node], bool]) -> Epi
 
 
 def is_depthwise(draft: Draft, node: Node) -> bool:
-    return node.op == "Conv" and 1 < node.attributes["group"] == draft.shape(node.operands[1])[0] == draft.shape(node.operands[0])[1]
+    return (
+        node.op == "Conv"
+        and 1 < node.attributes["group"] == draft.shape(node.operands[1])[0] == draft.shape(node.operands[0])[1]
+    )
 
 
 def attention(draft: Draft, first: Node, excluded: Callable[[Node], bool]) -> Attention | None:

@@ -28,7 +28,9 @@ def make_plan(work: Work, results: Collection[Value], resources: Resources) -> P
         types.update(zip(node.outputs, found))
         if not _fold(node, found, constants):
             ready.append(node)
-            unknown.update(y for y, type in zip(node.outputs, found) if isinstance(type, TensorType) and not type.is_static)
+            unknown.update(
+                y for y, type in zip(node.outputs, found) if isinstance(type, TensorType) and not type.is_static
+            )
 
     needed = dict.fromkeys([*(value for node in deferred for value in node.operands), *results])
     draft = Draft(resources, ready, types, constants, needed)
@@ -81,5 +83,7 @@ def _mark_drops(actions: list[Action], needed: Collection[Value]) -> None:
     for action in reversed(actions):
         if isinstance(action, Put | Evaluate):
             used = [action.value] if isinstance(action, Put) else [*action.sources, *action.node.outputs]
-            action.drops = [value for value in dict.fromkeys(x for x in used if isinstance(x, Value)) if value not in seen]
+            action.drops = [
+                value for value in dict.fromkeys(x for x in used if isinstance(x, Value)) if value not in seen
+            ]
             seen.update(action.drops)

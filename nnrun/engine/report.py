@@ -16,7 +16,10 @@ def _step(group: Group, types: dict[Value, Type]) -> Step:
     nodes = group.nodes
     inner = {value for node in nodes for value in node.outputs}
     reads = dict.fromkeys(value for node in nodes for value in node.operands if value not in inner)
-    costs = (cost_of(node, [type_of(x) if x else None for x in node.inputs], list(map(type_of, node.outputs))) for node in nodes)
+    costs = (
+        cost_of(node, [type_of(x) if x else None for x in node.inputs], list(map(type_of, node.outputs)))
+        for node in nodes
+    )
     moved = [] if group.routine in ("view", "in place") else [*reads, *nodes[-1].outputs]
     layers = tuple(dict.fromkeys(layer for node in nodes for layer in node.layers))
     return Step(

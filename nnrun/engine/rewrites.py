@@ -14,12 +14,15 @@ from nnrun.transforms.scales import SCALES
 
 @rule("Gemm(a, b, ...)")
 def gemm_as_matmul(g: Emitter, node: Node, a: Any, b: Any) -> Value | None:
-    if not all(x.tensor.dtype == np.float32 for x in node.operands) or node.outputs[0].tensor.dims is None:
+    y = node.outputs[0].tensor
+    if y.dtype != np.float32 or any(len(x.dims or ()) != 2 for x in (a.tensor, b.tensor, y)):
         return None
     options = node.attributes
     a, b = (g.Transpose(x, perm=(1, 0)) if options[flag] else x for x, flag in ((a, "transA"), (b, "transB")))
-    y = g.Mul(g.MatMul(a, b), float(options["alpha"]))
-    return g.Add(y, g.Mul(node.inputs[2], float(options["beta"]))) if len(node.inputs) > 2 and options["beta"] else y
+    product = g.Mul(g.MatMul(a, b), float(options["alpha"]))
+    if len(node.inputs) < 3 or not options["beta"]:
+        return product
+    return g.Add(product, g.Mul(node.inputs[2], float(options["beta"])))
 
 
 # Weights that are stored in 4 bits grow eightfold when they are widened.

@@ -71,7 +71,10 @@ CASES = {
     },
     "transposed": {
         "doubling": (deconv(5, 19, 4, 4, strides=(2, 2), pads=ONE), [(2, 5, 6, 7)]),
-        "uneven": (deconv(6, 4, 3, 5, group=2, strides=(2, 3), pads=(0, 2, 1, 0), output_padding=(1, 2)), [(1, 6, 4, 5)]),
+        "uneven": (
+            deconv(6, 4, 3, 5, group=2, strides=(2, 3), pads=(0, 2, 1, 0), output_padding=(1, 2)),
+            [(1, 6, 4, 5)],
+        ),
         "1-d": (then(deconv(7, 3, 16, strides=(8,), pads=(4, 4)), residual_relu), [(1, 7, 5), (1, 3, 40)]),
     },
     "gemm": {

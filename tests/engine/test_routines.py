@@ -8,7 +8,9 @@ from nnrun.engine.cpu import target
 from tests.engine.cases import CASES
 from tests.support import assert_close, model_of, noise
 
-EVERY_CASE = [pytest.param(routine, *case, id=f"{routine}, {name}") for routine in CASES for name, case in CASES[routine].items()]
+EVERY_CASE = [
+    pytest.param(routine, *case, id=f"{routine}, {name}") for routine in CASES for name, case in CASES[routine].items()
+]
 
 
 @pytest.fixture(params=["avx512", "avx2", "neon"])

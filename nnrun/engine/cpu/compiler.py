@@ -53,7 +53,9 @@ def _entry(symbol: str, compiled: Any, names: list[str], target: Target) -> ir.M
     given = {"task": task, "scratch": scratch}
     for index, name in enumerate([name for name in names if name not in given]):
         given[name] = b.load(pointer(b, arguments, I64, index * 8))
-    values = [given[name] if kind == INT else pointer(b, given[name], I64) for name, kind in zip(names, signature.args[1:])]
+    values = [
+        given[name] if kind == INT else pointer(b, given[name], I64) for name, kind in zip(names, signature.args[1:])
+    ]
     set.add(entry.attributes, '"no-builtins"')  # or loops that copy become calls of memcpy; llvmlite lacks the name
     inner = context.declare_function(module, compiled.fndesc)
     zero_tile = context.get_constant_null(signature.args[0])

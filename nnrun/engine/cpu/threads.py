@@ -58,7 +58,9 @@ class Team:
         arguments = np.array([shared.ctypes.data, self.threads, self._spins, ctypes.cast(rest, ctypes.c_void_p).value])
         self._memory, self._own = (shared, arguments, memory), (arguments.ctypes.data, memory[0].ctypes.data)
         cores = [self.affinity[i % len(self.affinity)] if self.affinity else None for i in range(self.threads)]
-        self._helpers = [_Helper(self._follow, i, arguments, memory[i], shared, cores[i]) for i in range(1, self.threads)]
+        self._helpers = [
+            _Helper(self._follow, i, arguments, memory[i], shared, cores[i]) for i in range(1, self.threads)
+        ]
         self._stop = weakref.finalize(self, _dismiss, self._helpers, self._process)
 
     def run(self, table: int, shared_out: bool) -> None:

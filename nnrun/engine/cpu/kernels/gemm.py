@@ -51,7 +51,11 @@ def gemm(
         list_offsets(row_grid, operand, row, rows, offsets)
         for extra in range(tile.rows):
             offsets[rows + extra] = offsets[rows - 1]
-    a, b, c = a + offset_at(batch_grid, A, batch), b + offset_at(batch_grid, B, batch), c + offset_at(batch_grid, C, batch)
+    a, b, c = (
+        a + offset_at(batch_grid, A, batch),
+        b + offset_at(batch_grid, B, batch),
+        c + offset_at(batch_grid, C, batch),
+    )
     residual += offset_at(batch_grid, RESIDUAL, batch) if residual else 0
     channel = offset_at(batch_grid, CHANNEL, batch)
 

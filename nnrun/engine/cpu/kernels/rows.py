@@ -43,7 +43,9 @@ def softmax(
         source, out = x + offset_at(grid, X, row), y + offset_at(grid, Y, row)
         added = mask + offset_at(grid, MASK, row)
         # The last, partial vector stays in a register, with minus infinity in its spare lanes.
-        last = load_first(v, source + whole, left) * factor + load_first(nothing, added + whole, left) if left else nothing
+        last = (
+            load_first(v, source + whole, left) * factor + load_first(nothing, added + whole, left) if left else nothing
+        )
         top = last
         for i in range(0, whole, v.lanes * 4):
             score = load(v, source + i, 0) * factor + load(v, added + i, 0)

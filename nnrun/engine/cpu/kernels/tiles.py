@@ -95,7 +95,11 @@ def cellwise(function: Any, arity: int, emit: Callable[..., Any]) -> None:
         cells = range(len(tile.cells))
         return _pack(b, [emit(b, *(cell(i, *pair) for pair in zip(values, signature.args))) for i in cells])
 
-    typers = {1: lambda a: result_type(a), 2: lambda a, b: result_type(a, b), 4: lambda a, b, c, d: result_type(a, b, c, d)}
+    typers = {
+        1: lambda a: result_type(a),
+        2: lambda a, b: result_type(a, b),
+        4: lambda a, b, c, d: result_type(a, b, c, d),
+    }
     type_callable(function)(lambda _: typers[arity])
     for position in range(arity):
         lower_builtin(function, *[types.Number] * position, TileType, *[types.Any] * (arity - position - 1))(generate)

@@ -76,17 +76,23 @@ def _sliding(combine: Any) -> Callable[..., None]:
                 heights, widths, count = ints(row)[2], ints(column)[2], tile.rows if many else 1
                 for c in range(0, tiled * 4, tile.width * 4):
                     if many:
-                        sums = window(load(tile, start + channel + c, 0), cells + c, pitch, w + c, heights, widths, steps)
+                        sums = window(
+                            load(tile, start + channel + c, 0), cells + c, pitch, w + c, heights, widths, steps
+                        )
                         store(finished(sums, row, column, epilogue), out + c, y_across)
                     else:
-                        one = window(load(tile.row, start + channel + c, 0), cells + c, 0, w + c, heights, widths, steps)
+                        one = window(
+                            load(tile.row, start + channel + c, 0), cells + c, 0, w + c, heights, widths, steps
+                        )
                         store(finished(one, row, column, epilogue), out + c, 0)
                 for c in range(tiled * 4, channels * 4, tile.lanes * 4):
                     for pixel in range(count):
                         left, result = channels - c // 4, load(v, start + channel + c, 0)
                         for down in range(heights):
                             for across in range(widths):
-                                cell = load_first(v, cells + pixel * pitch + down * x_down + across * x_across + c, left)
+                                cell = load_first(
+                                    v, cells + pixel * pitch + down * x_down + across * x_across + c, left
+                                )
                                 result = combine(result, cell, load(v, w + down * w_down + across * w_across + c, 0))
                         store_first(finished(result, row, column, epilogue), out + pixel * y_across + c, left)
                 position += count

@@ -125,4 +125,6 @@ def transform_output(
 @helper
 def _put(result: Tile, pixel: Address, residual: Address, channel: int, epilogue: Address) -> None:
     if pixel:
-        store(clamped(result + load(result, residual + channel, 0) if residual else result, epilogue), pixel + channel, 0)
+        store(
+            clamped(result + load(result, residual + channel, 0) if residual else result, epilogue), pixel + channel, 0
+        )

@@ -45,7 +45,9 @@ def depthwise(draft: Draft, nodes: list[Node]) -> str | None:
     source = dense_along(draft, draft.view(x), 1)
     y, finish = image_output(draft, nodes)
     pitch = rounded_up(channels, SPARE // FLOAT)
-    weights = draft.packed("depthwise", [w], lambda w: np.pad(w.reshape(channels, -1).T, [(0, 0), (0, pitch - channels)]))
+    weights = draft.packed(
+        "depthwise", [w], lambda w: np.pad(w.reshape(channels, -1).T, [(0, 0), (0, pitch - channels)])
+    )
     slide(draft, "weighted_sum", source, y, axes, finish, weights, pitch * FLOAT)
     return "depthwise"
 
@@ -82,7 +84,10 @@ def transposed(draft: Draft, nodes: list[Node]) -> str | None:
         part, out, residual, plain, firsts = source, y, finish.residual, [], []
         for axis, (offset, window, margin) in enumerate(zip(phase, axes, lead), 2):
             newest, cell = divmod(offset + window.before, window.stride)
-            kernel, count = len(range(cell, window.kernel, window.stride)), len(range(offset, window.size, window.stride))
+            kernel, count = (
+                len(range(cell, window.kernel, window.stride)),
+                len(range(offset, window.size, window.stride)),
+            )
             part = part.sliced(axis, margin + newest - kernel + 1, count + kernel - 1)
             out = out.sliced(axis, offset, count, window.stride)
             residual = residual and residual.sliced(axis, offset, count, window.stride)

@@ -1,6 +1,7 @@
 """Matrix products, and the blocking of the kernel that convolutions share with them."""
 
 import math
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,6 @@ from nnrun.engine.memory import rounded_up
 from nnrun.engine.views import FLOAT, Ints, View, dense_strides, grid
 from nnrun.graph import Array, Node, Value
 
-import os
 E = lambda n, d: int(os.environ.get(n, d))
 #: Bytes of A that a task keeps in the second-level cache while panels of B pass by.
 A_BLOCK = E("AB", 192) << 10
@@ -131,7 +131,11 @@ def _blocks(draft: Draft, count: int, rows: int, columns: int, steps: int) -> tu
     panel_count, tile_count = -(-columns // tile.width), -(-rows // tile.rows)
     most_rows = min(max(A_BLOCK // (steps * FLOAT), E("MINR", 8) * tile.rows), MAX_BLOCK_ROWS)
     row_blocks = -(-rows // most_rows)
-    wanted = 1 if draft.threads == 1 else min(E("TPT", 8) * draft.threads, 2 * count * rows * columns * steps // MIN_TASK + 1)
+    wanted = (
+        1
+        if draft.threads == 1
+        else min(E("TPT", 8) * draft.threads, 2 * count * rows * columns * steps // MIN_TASK + 1)
+    )
     wanted = -(-wanted // count)
     if rows > columns:
         row_blocks = min(max(row_blocks, wanted), max(tile_count // 4, 1))

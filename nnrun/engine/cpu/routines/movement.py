@@ -47,7 +47,9 @@ def select(draft: Draft, nodes: list[Node]) -> str | None:
         view = draft.view(x)
         starts = np.unravel_index(part.ctypes.data - stand_in.ctypes.data, stand_in.shape)
         for axis, (start, count) in enumerate(zip(starts, part.shape)):
-            view = view.sliced(axis, int(start), count, part.strides[axis] // stand_in.strides[axis] if count > 1 else 1)
+            view = view.sliced(
+                axis, int(start), count, part.strides[axis] // stand_in.strides[axis] if count > 1 else 1
+            )
         draft.views[result] = view
     return "view"
 

@@ -30,7 +30,10 @@ def slide(
     The weights of neighbouring cells are `cell_pitch` apart. Results are multiplied by each axis's `factors`.
     """
     if len(axes) == 1:
-        x, y = (view._replace(shape=(*view.shape[:2], 1, view.shape[2]), strides=(*view.strides[:2], 0, view.strides[2])) for view in (x, y))
+        x, y = (
+            view._replace(shape=(*view.shape[:2], 1, view.shape[2]), strides=(*view.strides[:2], 0, view.strides[2]))
+            for view in (x, y)
+        )
         axes, factors = [ONE_CELL, *axes], [1, factors[0]]
     (batch, channels, rows, columns), (down, across) = y.shape, axes
     # Where there are too few rows for the threads, they share the channels.
@@ -77,4 +80,6 @@ def _cells_inside(axis: Window, stride: int, cell_pitch: int, factors: Array | f
     first = np.maximum(-(starts // axis.dilation), 0)
     end = np.minimum(-((starts - axis.size) // axis.dilation), axis.kernel)
     bits = np.broadcast_to(np.asarray(factors, np.float32), axis.count).view(np.int32)
-    return np.stack([(starts + first * axis.dilation) * stride, first * cell_pitch, np.maximum(end - first, 0), bits], 1)
+    return np.stack(
+        [(starts + first * axis.dilation) * stride, first * cell_pitch, np.maximum(end - first, 0), bits], 1
+    )

@@ -56,7 +56,9 @@ def winograd(draft: Draft, nodes: list[Node]) -> str | None:
         def transform(kernel: str, matrices: View, size: int, **arguments: Any) -> None:
             share = share_of(band, 36 * size, draft.threads)
             common = {"first": firsts, "patches": counts, "share": share, "plane": matrices.strides[0]}
-            draft.call(kernel, -(-band // share), 500 * band * size, matrices=matrices, channels=size, **common, **arguments)
+            draft.call(
+                kernel, -(-band // share), 500 * band * size, matrices=matrices, channels=size, **common, **arguments
+            )
 
         padding = axes[0].before, axes[1].before
         transform("winograd.transform_input", inputs, channels, x=source, image=image(source, *padding), zeros=zeros)
