@@ -71,7 +71,8 @@ def fixed_values(graph: Graph) -> dict[Value, list[Value]]:
 
 
 def parameters_of(node: Node, fixed: dict[Value, list[Value]]) -> list[Value]:
-    return list(dict.fromkeys(source for value in node.operands for source in fixed.get(value, ())))
+    operands = node.operands[:1] if node.op == "Resize" else node.operands  # its scales are floats, but not learned
+    return list(dict.fromkeys(source for value in operands for source in fixed.get(value, ())))
 
 
 def settings_of(node: Node) -> dict[str, Any]:
@@ -79,7 +80,7 @@ def settings_of(node: Node) -> dict[str, Any]:
     found = dict(node.attributes)
     parameters = OPERATORS[node.op].signature.parameters.values() if node.op in OPERATORS else ()
     for name, x in zip((p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD), node.inputs):
-        if x and x.tensor.is_constant and not _is_parameter(x):
+        if x and x.tensor.is_constant and x.tensor.size and (node.op == "Resize" or not _is_parameter(x)):
             found[name] = x.tensor.array()
     return {name: _plain(value) for name, value in found.items() if value is not None and not isinstance(value, Graph)}
 
