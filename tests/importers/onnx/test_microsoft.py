@@ -159,15 +159,35 @@ def test_group_query_attention(count, room, lengths, options, packed):
             assert_close(actual[sample, ..., :length, :], expected[sample, ..., :length, :])
 
 
+@pytest.mark.parametrize("shape", [(2,), (2, 16)], ids=["per direction", "per row"])
+def test_dynamic_quantize_lstm_agrees_but_for_the_rounding_of_activations(shape):
+    scales, zeros = np.abs(noise(*shape)) / 200, np.full(shape, Z)
+    model, feed = one_node(
+        "com.microsoft.DynamicQuantizeLSTM",
+        *(noise(5, 2, 3), levels(2, 3, 16), levels(2, 4, 16), noise(2, 32), None, noise(2, 2, 4), None, None),
+        *(scales, zeros, scales * 2, zeros),
+        hidden_size=4,
+        direction="bidirectional",
+        outputs=3,
+    )
+    assert_agrees(model, feed, 0.02)  # five steps of the 8 bits to which ONNX Runtime rounds the input and the state
+
+
 def test_every_operator_is_tested():
-    tested = {parameters.id for parameters in FLOAT_CASES + QUANTIZED_CASES} | {"GroupQueryAttention"}
-    assert tested == set(supported_operators()["com.microsoft"])
+    tested = {parameters.id for parameters in FLOAT_CASES + QUANTIZED_CASES}
+    assert tested | {"GroupQueryAttention", "DynamicQuantizeLSTM"} == set(supported_operators()["com.microsoft"])
 
 
 @pytest.mark.parametrize(
     ("op", "inputs", "attributes", "reason"),
     [
         ("Attention", (X, *QKV), {"num_heads": 2, "do_rotary": 1}, "with do_rotary"),
+        (
+            "GroupQueryAttention",
+            (X, X, X, None, None, ints([2, 2]), ints(3)),
+            {"num_heads": 2, "kv_num_heads": 2, "k_quant_type": "PER_TENSOR"},
+            "with k_quant_type",
+        ),
         ("FusedConv", CONV, {"activation": "Imagined"}, "with the activation Imagined"),
         ("SkipLayerNormalization", (X, X, GAIN), {"outputs": 2}, "with its output number 2"),
     ],

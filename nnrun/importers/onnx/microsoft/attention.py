@@ -175,10 +175,13 @@ def group_query_attention(
     scale: float = 0.0,
     smooth_softmax: int = -1,
     softcap: float = 0.0,
+    **further: Any,
 ) -> list[Value]:
     """Each sample's cache is filled from the front, and `last_places` tells where its newest token lies."""
     refuse(any(further_inputs), "inputs after attention bias")
     refuse(smooth_softmax == 1, "smooth_softmax")
+    for name, value in further.items():
+        refuse(value not in (0, "NONE"), name)
     if k and v:
         q, k, v = _split_heads(g, q, num_heads), _split_heads(g, k, kv_num_heads), _split_heads(g, v, kv_num_heads)
     else:

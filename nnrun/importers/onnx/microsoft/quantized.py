@@ -142,6 +142,22 @@ def dynamic_quantize_matmul(
     return matmul_integer_to_float(g, a, b, a_scale, b_scale, a_zero, b_zero, bias)
 
 
+@microsoft("DynamicQuantizeLSTM")
+def dynamic_quantize_lstm(
+    g: Emitter, x: Value, w: Value, r: Value, *others: Value | None, outputs: int, **attributes: Any
+) -> list[Value]:
+    """The weights are as quantised. But the input and the state stay floats, where ONNX Runtime rounds them too."""
+    *optional, w_scale, w_zero, r_scale, r_zero = others
+
+    def dequantized(levels: Value, scale: Any, zero: Any) -> Value:
+        scale, zero = (g.Reshape(each, [0, -1, 1]) for each in (scale, zero))  # for each direction, or each of its rows
+        levels = g.Transpose(levels, perm=(0, 2, 1))
+        return g.Mul(g.Sub(g.Cast(levels, to=FLOAT32), g.Cast(zero, to=FLOAT32)), scale)
+
+    w, r = dequantized(w, w_scale, w_zero), dequantized(r, r_scale, r_zero)
+    return g.LSTM(x, w, r, *optional, outputs=outputs, **attributes)
+
+
 @microsoft("MatMulNBits")
 def matmul_n_bits(
     g: Emitter,
