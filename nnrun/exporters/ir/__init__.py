@@ -18,10 +18,11 @@ def export_ir(network: Network, stem: str, *, version: int = 11) -> dict[str, It
     """The contents of `stem`.bin and `stem`.xml, in that order."""
     if version not in (10, 11):
         raise InputError(f"nnrun writes IR versions 10 and 11, not {version}.")
-    graph, weights = lower(squash(network), version), BinFile()
+    source = squash(network)
+    graph, weights = lower(source, version), BinFile()
     try:
         root = etree.Element("net", name=network.name or stem, version=str(version))
-        Writer(root, graph, weights, version).write()
+        Writer(root, graph, weights, version, source.by_name()).write()
         write_metadata(root, network)
     except ValueError as error:
         raise UnsupportedError(f"A name, label or note of the model cannot be written as XML: {error}.") from error

@@ -1,6 +1,6 @@
 """The layers and edges of the XML file, from a lowered graph."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any, TypeAlias
 
@@ -38,13 +38,17 @@ def _escaped(names: Sequence[str]) -> str:
 class Writer:
     """Writes one graph: the model's own, whose tensors have public names, or a body."""
 
-    def __init__(self, parent: Element, graph: Graph, weights: BinFile, version: int) -> None:
+    def __init__(
+        self, parent: Element, graph: Graph, weights: BinFile, version: int, named: Iterable[str] = ()
+    ) -> None:
         self.graph, self.weights, self.version, self.is_main = graph, weights, version, parent.tag == "net"
         self.layers, self.edges = add(parent, "layers"), add(parent, "edges")
         self.ports: dict[Value, Port] = {}
         self.ids: Iterator[int] = count(len(graph.inputs) + len(graph.outputs))
         public = [*(value.name for value in graph.inputs), *graph.outputs]
-        self.layer_names, self.tensor_names = Names(public), set(public)
+        self.layer_names = Names(public)
+        #: The inner tensors' names that are yet to be written. Those that lowering made up are not among them.
+        self.tensor_names = set(named) - set(public)
         #: The output that each value is the port of. Version 10 knows an output only by its layer's name.
         self.published = {
             value: name
@@ -91,7 +95,8 @@ class Writer:
             kind, data = "ReadValue-6", {"variable_id": data["variable"]}
             data |= {"variable_type": element_type(result.tensor.dtype), "variable_shape": _shape(result.tensor)}
         named_as_output = self.version == 10 and result in self.published
-        name = self.published[result] if named_as_output else self.layer_names.fresh(node.name)
+        wish = node.name.replace(node.op, kind.partition("-")[0])
+        name = self.published[result] if named_as_output else self.layer_names.fresh(wish)
         self._name(self._layer(kind, name, node.operands, node.outputs, data), node.outputs)
 
     def _result(self, id: int, name: str, value: Value) -> None:
@@ -114,11 +119,12 @@ class Writer:
         for port, value in zip(layer.iterfind("output/port"), values if self.is_main else ()):
             first = public or self.published.get(value, "")
             others = [name for name in dict.fromkeys((value.name, *value.aliases)) if name > first]
-            others = [name for name in others if name not in self.tensor_names]
-            self.tensor_names.update(others)
+            others = [name for name in others if name in self.tensor_names]
+            self.tensor_names.difference_update(others)
             # A backslash at the end of a name would escape the comma after it.
             names = sorted([first, *others] if first else others, key=lambda name: name.endswith("\\"))
-            port.set("names", _escaped(names))
+            if names:
+                port.set("names", _escaped(names))
 
     def _layer(
         self,
@@ -129,7 +135,7 @@ class Writer:
         data: dict[str, Any],
         id: int | None = None,
     ) -> Element:
-        """In `data`, a Graph is a body, a list holds the (tag, attributes) of a child's entries, and the rest is text."""
+        """In `data`, a Graph is a body, a list has the (tag, attributes) of a map's entries, and the rest is text."""
         id, (type, opset) = next(self.ids) if id is None else id, kind.split("-")
         layer = add(self.layers, "layer", {"id": id, "name": name, "type": type, "version": f"opset{opset}"})
         if plain := {key: value for key, value in data.items() if not isinstance(value, Graph | list)}:

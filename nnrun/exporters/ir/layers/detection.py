@@ -51,6 +51,8 @@ def non_max_suppression(
 ) -> Value:
     defaults = np.int64(0), np.float32(0), np.finfo(np.float32).min
     settings = [default if x is None else g.scalar(x) for x, default in zip((limit, overlap, least), defaults)]
+    # OpenVINO suppresses a box whose overlap equals the threshold too, so it gets the next larger number.
+    settings[1] = g.Max(g.Mul(settings[1], np.float32(1 + 2**-23)), np.finfo(np.float32).tiny)
     gives = [g.result.type, TensorType(scores.tensor.dtype, (Dim(), 3)), TensorType(np.dtype(np.int64), (1,))]
     data: dict[str, Any] = {"sort_result_descending": False, "output_type": "i64"}
     data["box_encoding"] = "center" if center_point_box else "corner"

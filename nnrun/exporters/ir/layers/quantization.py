@@ -9,9 +9,13 @@ from nnrun.graph import Node, Value, is_float
 from nnrun.ops import Emitter
 from nnrun.transforms.rewrite import rule
 
-translates("FakeQuantize")(
-    lambda g, *inputs, levels: g.layer("FakeQuantize-1", *inputs, levels=levels, auto_broadcast="numpy")
-)
+
+@translates("FakeQuantize")
+def fake_quantize(g: Translator, x: Value, low: Value, high: Value, first: Value, last: Value, *, levels: int) -> Value:
+    """OpenVINO packs two levels into bits, and crashes if any layer but a BinaryConvolution reads them."""
+    if levels == 2 and low.weights and high.weights and (low.weights.array() <= high.weights.array()).all():
+        return g.Where(g.Greater(x, g.Mul(g.Add(low, high), 0.5)), last, first)
+    return g.layer("FakeQuantize-1", x, low, high, first, last, levels=levels, auto_broadcast="numpy")
 
 
 @rule("DequantizeLinear(q := QuantizeLinear(x, const(step), const(zero)), const(scale), const(offset))")
@@ -74,7 +78,7 @@ def dequantize(
 @translates("DynamicQuantizeLinear")
 def quantize_dynamically(g: Translator, x: Value) -> list[Value]:
     low, high = g.Min(g.ReduceMin(x, keepdims=0), 0.0), g.Max(g.ReduceMax(x, keepdims=0), 0.0)
-    scale = g.Div(g.Where(g.Equal(high, low), 1.0, g.Sub(high, low)), 255.0)
+    scale = g.Where(g.Equal(high, low), 1.0, g.Div(g.Sub(high, low), 255.0))
     zero = g.cast(g.Round(g.Clip(g.Div(g.Neg(low), scale), 0.0, 255.0)), np.uint8)
     return [g.QuantizeLinear(x, scale, zero), scale, zero]
 

@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 
 from nnrun.exporters.ir.table import Translator, dtype_of, translates
-from nnrun.graph import Dim, TensorType, Value
+from nnrun.graph import Dim, Node, TensorType, Value
+from nnrun.ops import Emitter
+from nnrun.transforms.patterns import scalar
+from nnrun.transforms.rewrite import rule
 
 LAYERS = {"ReduceL1": "ReduceL1-4", "ReduceL2": "ReduceL2-4"}
 LAYERS |= {op: f"{op}-1" for op in ("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum")}
@@ -13,6 +16,12 @@ LOGICAL = {"ReduceMax": "ReduceLogicalOr-1", "ReduceMin": "ReduceLogicalAnd-1"}
 
 translates("ReduceSumSquare")(lambda g, x, *axes, **options: g.ReduceSum(g.Mul(x, x), *axes, **options))
 translates("ReduceLogSum")(lambda g, x, *axes, **options: g.Log(g.ReduceSum(x, *axes, **options)))
+
+
+@rule("Equal(peak := ReduceMax(x, axes), const(bound))")
+def all_masked(g: Emitter, node: Node, peak: Any, x: Value, axes: Value, bound: Value) -> Value | None:
+    """Attention asks this of its scores, but OpenVINO's maximum never falls below the lowest finite number."""
+    return g.ReduceMin(g.Equal(x, bound), axes, **peak.producer.attributes) if scalar(bound) == -np.inf else None
 
 
 @translates(*LAYERS)

@@ -26,12 +26,14 @@ def resize(
     cubic_coeff_a: float,
     exclude_outside: int,
     antialias: int,
+    keep_aspect_ratio_policy: str,
     extrapolation_value: float,  # like `roi`, only for a transformation that IR lacks
 ) -> Value:
     transformation, rank = coordinate_transformation_mode, x.tensor.ndim
     require(transformation in TRANSFORMATIONS, f"IR has no coordinate transformation {transformation}")
     listed = [axis % rank for axis in axes or range(rank)]
     by_sizes = sizes is not None and sizes.tensor.dims != (0,)
+    require(not by_sizes or keep_aspect_ratio_policy == "stretch", "IR cannot keep the aspect ratio")
     data = {
         "mode": "linear_onnx" if mode == "linear" else mode,
         "shape_calculation_mode": "sizes" if by_sizes else "scales",

@@ -89,6 +89,9 @@ def pad(g: Translator, x: Value, pads: Value, fill: Any = None, axes: Any = None
     if mode == "wrap":
         require(grows, "IR cannot wrap by negative or variable amounts")
         return _wrapped(g, x, before.tensor.array(), after.tensor.array())
+    if mode == "constant" and fill is not None and fill.weights is None:  # OpenVINO would pad with zeros
+        inside = g.Pad(g.Expand(np.float32(1), g.Shape(x)), pads, None, axes)
+        return g.Where(g.Equal(inside, 1.0), g.Pad(x, pads, None, axes), g.scalar(fill))
     value = None if mode != "constant" else g.like(x, 0) if fill is None else g.scalar(fill)
     return g.layer("Pad-1" if grows else "Pad-12", x, before, after, value, pad_mode=mode)
 
