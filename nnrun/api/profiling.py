@@ -129,6 +129,7 @@ def profile(
     durations, timelines = [], []
     for _ in range(iterations):
         timelines.append(session.time_steps(inputs))
+        session.run(inputs)  # while the records were made, the threads fell asleep and the caches cooled
         start = time.perf_counter()
         session.run(inputs)
         durations.append(time.perf_counter() - start)

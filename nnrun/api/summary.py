@@ -6,8 +6,8 @@ from typing import Any
 
 from nnrun.api.model import Model
 from nnrun.api.session import Session
-from nnrun.graph import Layer, PlanSummary, TensorType, Type
-from nnrun.graph.errors import Error, InputError
+from nnrun.graph import Layer, PlanSummary, Type
+from nnrun.graph.errors import Error
 from nnrun.transforms.layers import LayerSummary, summarize_layers, walk
 
 
@@ -72,9 +72,6 @@ def summarize(model: Model, **settings: Any) -> Summary:
 
 def plan_of(model: Model, settings: dict[str, Any]) -> PlanSummary:
     with Session(model, **settings) as session:
-        for name, type in model.inputs.items():
-            if isinstance(type, TensorType) and not type.is_static:
-                raise InputError(f"A plan needs every size, but {name!r} is {type}. Give it a shape (--shape).")
         return session.plan()
 
 

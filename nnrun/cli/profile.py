@@ -77,7 +77,7 @@ def _print(result: "Profile", slowest: int | None) -> None:
     from nnrun.exporters.wording import amount, covered, figures, plural, running_on
 
     def times(row: "StepProfile | TypeProfile") -> list[str]:
-        return [f"{row.median_ms:.3f}", f"{row.share:.1%}", f"{row.gflops:.1f}" if row.gflops else ""]
+        return [f"{row.median_ms:.4f}", f"{row.share:.1%}", f"{row.gflops:.1f}" if row.gflops else ""]
 
     steps = sorted(result.steps, key=lambda row: -row.median_ms)[:slowest] if slowest else result.steps
     rows = [Row([r.step.name, r.step.routine, *times(r), amount(r.step.bytes, "B")], covered(r.step)) for r in steps]

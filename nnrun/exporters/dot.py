@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 
-from nnrun.exporters.wording import details, printable, shapes
-from nnrun.graph import Graph, PlanSummary, Type
+from nnrun.exporters.wording import details, plural, printable, shapes
+from nnrun.graph import Graph, PlanSummary, Step, Type
 from nnrun.graph.errors import UnsupportedError
 from nnrun.ops import OPERATORS
 from nnrun.transforms.layers import LayerSummary, layer_of, summarize_layers
@@ -33,6 +33,7 @@ node [fontname="Helvetica", fontsize=11, shape=box, style="rounded,filled", colo
 node [margin="0.1,0.03", height=0.3]
 edge [fontname="Helvetica", fontsize=9, fontcolor="#57606a", color="#6e7781", arrowsize=0.6]"""
 END = 'style="rounded,bold", color="#24292f"'
+DEFERRED = 'style="rounded,dashed"'
 
 
 @dataclass(frozen=True)
@@ -53,23 +54,19 @@ def layers_as_dot(graph: Graph) -> str:
 
 
 def plan_as_dot(graph: Graph, plan: PlanSummary) -> str:
-    boxes = [
-        Box(
-            " + ".join(layer.type for layer in step.layers[:4]) + " + ..." * (len(step.layers) > 4) or step.op,
-            [step.name, f"{step.routine}, {step.layout}, {step.device}"],
-            _fill(step.op),
-            step.inputs,
-            step.outputs,
-        )
-        for step in plan.steps
-    ]
+    boxes = [_step_box(step) for step in plan.steps]
     # Where a rewrite has taken an output's tensor away, the step that covers its layer writes the replacement.
-    written = {name for step in plan.steps for name in step.outputs}
+    written = {name: type for step in plan.steps for name, type in step.outputs.items()}
     by_layer = {layer: name for step in plan.steps for layer in step.layers for name in step.outputs}
     ends = {
         name: by_layer.get(layer_of(y.producer), y.name) if y.producer and y.name not in written else y.name
         for name, y in graph.outputs.items()
     }
+    if plan.deferred:
+        read = {*ends.values(), *(name for step in plan.steps for name in step.inputs)}
+        reads = {name: type for name, type in written.items() if name not in read}
+        writes = {ends[name]: y.type for name, y in graph.outputs.items() if y.producer and ends[name] not in written}
+        boxes.append(Box("Planned during the run", [plural(len(plan.deferred), "layer")], DEFERRED, reads, writes))
     return _digraph(graph, boxes, ends)
 
 
@@ -98,6 +95,13 @@ def _layer_boxes(layers: list[LayerSummary]) -> list[Box]:
         for layer in layers
         if not layer.folded
     ]
+
+
+def _step_box(step: Step) -> Box:
+    types = [layer.type for layer in step.layers] or [step.op]
+    title = " + ".join(types) if len(types) <= 4 else f"{step.op} ({len(types)} layers)"
+    how = f"{step.routine}, {step.layout}, {step.device}"
+    return Box(title, [step.name, how], _fill(step.op), step.inputs, step.outputs)
 
 
 def _fill(op: str) -> str:

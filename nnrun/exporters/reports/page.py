@@ -54,7 +54,7 @@ def _step_row(number: int, step: dict[str, Any], colour: str) -> str:
 
 def _times(row: dict[str, Any]) -> list[str]:
     return [
-        _number(row["median_ms"], f"{row['median_ms']:.3f}"),
+        _number(row["median_ms"], f"{row['median_ms']:.4f}"),
         _number(row["share"], f'<span class="share" style="--share: {row["share"]:.1%}">{row["share"]:.1%}</span>'),
         _number(row["gflops"], f"{row['gflops']:.1f}"),
     ]
