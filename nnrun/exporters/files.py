@@ -1,6 +1,7 @@
 """Writing files so that a failure, a full disk or a kill never leaves half of one, or a pair that does not match."""
 
 import os
+import re
 import secrets
 import shutil
 import time
@@ -24,8 +25,8 @@ def write_file(path: str | os.PathLike[str], chunks: Chunks) -> None:
     """Replace one file, all at once or not at all."""
     target = Path(path)
     with _reporting(target):
-        if target.exists() and not target.is_file():  # a pipe or a device cannot be replaced, and keeps nothing
-            with target.open("wb") as file:
+        if _is_special(target):
+            with target.open("ab") as file:
                 file.writelines(chunks)
             return
         staged = _temporary(target)
@@ -76,6 +77,15 @@ def _reporting(target: Path) -> Iterator[None]:
         raise WriteError(f"Cannot write {target}: {error.strerror}.") from error
 
 
+def _is_special(path: Path) -> bool:
+    """Whether it must not be replaced: a pipe, a device, or a name like /dev/stdout for a file that is open."""
+    if not path.is_file():
+        return path.exists()
+    if re.fullmatch(r"/dev/fd|/proc/.+/fd", os.path.realpath(path.parent)):
+        return True
+    return path.is_symlink() and _is_special(path.parent / path.readlink())
+
+
 def _temporary(target: Path) -> Path:
     return target.with_name(f".nnrun-{secrets.token_hex(8)}.tmp")
 
@@ -90,7 +100,7 @@ def _stage(staged: Path, chunks: Chunks, target: Path) -> None:
 
 
 def _require_replaceable(path: Path, model: Path) -> None:
-    if path.exists() and not path.is_file():
+    if _is_special(path):
         raise WriteError(f"Cannot write {path}: it is a folder, a pipe or a device. Choose another name.")
     if not is_beside(path, model):
         raise WriteError(f"Cannot write {path}: it leads out of the model's folder. Remove it or choose another name.")

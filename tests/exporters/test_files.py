@@ -98,6 +98,16 @@ def test_data_is_not_written_through_a_link_out_of_the_folder(tmp_path):
 
 
 @posix_only
+def test_a_name_for_an_open_file_is_written_to_and_not_replaced(tmp_path):
+    """As /dev/stdout is, when the shell sends it to a file."""
+    (tmp_path / "log").write_bytes(b"old ")
+    with (tmp_path / "log").open("ab") as log:
+        (tmp_path / "stdout").symlink_to(f"/dev/fd/{log.fileno()}")
+        write_file(tmp_path / "stdout", [b"new"])
+    assert (tmp_path / "stdout").is_symlink() and (tmp_path / "log").read_bytes() == b"old new"
+
+
+@posix_only
 def test_a_private_file_stays_private(tmp_path):
     (tmp_path / "m").touch(0o600)
     write_file(tmp_path / "m", [b"new"])
