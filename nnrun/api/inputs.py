@@ -139,10 +139,9 @@ def load_input(source: Input) -> Any:
     """An array, arrays by name, or a picture. A file is told by its content."""
     if not isinstance(source, str | os.PathLike | bytes):
         return source
+    source = _lasting(source)
     file: BinaryIO
     with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
-        if not file.seekable():
-            return load_input(file.read())
         start = file.read(len(NPY_MAGIC))
         file.seek(0)
         if start.startswith((NPY_MAGIC, NPZ_MAGIC)):
@@ -150,6 +149,12 @@ def load_input(source: Input) -> Any:
         from nnrun.media.pictures import decode
 
         return decode(file)
+
+
+def _lasting(source: Any) -> Any:
+    """A pipe's bytes in place of its path: it can be read only once, and only from front to back."""
+    is_pipe = isinstance(source, str | os.PathLike) and Path(source).is_fifo()
+    return Path(source).read_bytes() if is_pipe else source
 
 
 class Reader:
@@ -189,6 +194,7 @@ class Reader:
         return next(iter(self._picture_inputs.values())).batch
 
     def _add(self, item: Item, source: Input, target: str | None) -> None:
+        source = _lasting(source)
         content = load_input(source)
         if isinstance(content, Mapping):
             if target is None and (len(content) != 1 or not content.keys().isdisjoint(self._types)):

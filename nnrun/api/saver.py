@@ -4,6 +4,7 @@ import io
 import os
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 from urllib.parse import quote
@@ -107,7 +108,7 @@ def only_array(arrays: Mapping[str, Array]) -> Array:
 
 
 def _write(path: Path, data: bytes) -> None:
-    if not os.path.lexists(path.parent):
+    with suppress(OSError):  # writing then fails, and says why
         path.parent.mkdir(parents=True, exist_ok=True)
     write_file(path, [data])
 

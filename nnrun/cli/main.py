@@ -20,10 +20,10 @@ class Commands(click.Group):
         return [module.name for module in modules if not module.ispkg and module.name != "main"]
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        if name in self.list_commands(ctx) and name not in self.commands:
-            self.add_command(getattr(importlib.import_module(f"nnrun.cli.{name}"), name), name)
-        if name in self.commands:
-            _accept_debug(self.commands[name])
+        names = self.list_commands(ctx)
+        for each in [name] if name in names else names:  # after a typo, click suggests one of those it holds
+            self.add_command(getattr(importlib.import_module(f"nnrun.cli.{each}"), each), each)
+            _accept_debug(self.commands[each])
         return self.commands.get(name)
 
     def invoke(self, ctx: click.Context) -> Any:

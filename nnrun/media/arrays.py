@@ -56,7 +56,7 @@ def npz_bytes(arrays: Mapping[str, Array]) -> bytes:
 
 def plain_arrays(values: Mapping[str, Data]) -> dict[str, Array]:
     """In types that NumPy alone can store and print. A sequence gives NAME.0, NAME.1 and so on."""
-    arrays = {}
+    arrays: dict[str, Array] = {}
     for name, value in values.items():
         if isinstance(value, list):
             arrays |= plain_arrays({f"{name}.{index}": item for index, item in enumerate(value)})

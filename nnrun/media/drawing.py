@@ -37,8 +37,9 @@ def annotated(picture: Image.Image, found: Sequence[Prediction]) -> Image.Image:
 
 
 def output_picture(outputs: Mapping[str, Array], classes: int, recipe: Recipe, placement: Placement) -> Image.Image:
-    """The first output that has a height and a width, as a mask of classes or as a picture."""
-    planes = next((planes for array in outputs.values() if (planes := _planes(array, recipe)) is not None), None)
+    """The first output that is shaped like the frame, as a mask of classes or as a picture."""
+    candidates = (_planes(array, recipe) for array in outputs.values())
+    planes = next((planes for planes in candidates if planes is not None and _covers(planes, placement)), None)
     if planes is None:
         shapes = ", ".join(format_shape(array.shape) for array in outputs.values())
         raise UnsupportedError(f"Outputs of {shapes} cannot be drawn. Give --head, or save them with -o out.npz.")
@@ -59,6 +60,12 @@ def _planes(array: Array, recipe: Recipe) -> Array | None:
     if array.ndim > 2 and (recipe.layout == "nhwc" or planes.shape[2] < min(planes.shape[:2])):
         planes = planes if len(planes) == 1 and array.ndim == 3 else planes.transpose(2, 0, 1)
     return planes if planes.size and min(planes.shape[1:]) > 1 else None
+
+
+def _covers(planes: Array, placement: Placement) -> bool:
+    """Whether it has about the frame's proportions, which a table of boxes has not."""
+    width, height = placement.frame
+    return placement.frame == (1, 1) or 1 / 4 <= planes.shape[2] * height / (planes.shape[1] * width) <= 4
 
 
 def _levels(planes: Array) -> Array:

@@ -48,4 +48,4 @@ def listed_paths(file: io.BufferedReader, separator: bytes = b"\n") -> Iterator[
             if b"\0" in line:
                 raise InputError("The list of paths holds NUL bytes. Give -0, or save it as UTF-8.")
             if line:
-                yield os.fsdecode(line)
+                yield "./-" if line == b"-" else os.fsdecode(line)  # a file, and not standard input

@@ -54,7 +54,7 @@ class PictureInput:
         """A batch of this one picture."""
         image = with_channels(image, self.channels)
         placement = place(image.size, self._frame(*image.size), self.recipe)
-        pixels = np.atleast_3d(fitted(image, placement, self.recipe))
+        pixels = np.atleast_3d(np.asarray(fitted(image, placement, self.recipe)))
         if self.recipe.channels == "bgr" and self.channels > 1:
             pixels = pixels[..., [2, 1, 0, 3][: self.channels]]
         planes = pixels.transpose(2, 0, 1).astype(np.float32, order="C")

@@ -12,7 +12,9 @@ from subprocess import PIPE
 
 import pytest
 from numpy.testing import assert_allclose
+from PIL import Image
 
+import nnrun
 from tests.cli.support import DIGITS, NNRUN, SEVEN, records
 from tests.media.support import speckles
 from tests.support import ROOT
@@ -53,6 +55,30 @@ def test_from_find_to_jq(tmp_path):
     assert subprocess.run(line, shell=True, cwd=ROOT, capture_output=True, text=True).stdout == "seven\nseven\n"
 
 
+def test_a_picture_from_a_pipe_can_be_drawn_on(tmp_path):
+    command = [*INFER, "/dev/stdin", "-o", tmp_path / "out.png"]
+    subprocess.run(command, cwd=ROOT, input=SEVEN.read_bytes(), capture_output=True, check=True)
+    assert Image.open(tmp_path / "out.png").size == (128, 128)
+
+
+def test_a_password_is_asked_for_on_a_terminal_and_not_shown(tmp_path):
+    nnrun.load(DIGITS).save(tmp_path / "digits.nnr", password="sesame")
+    ours, theirs = os.openpty()
+    command = [*NNRUN, "infer", tmp_path / "digits.nnr", SEVEN, "--reference"]
+    with subprocess.Popen(
+        command, cwd=ROOT, stdin=theirs, stdout=PIPE, stderr=theirs, start_new_session=True
+    ) as process:
+        shown = b""
+        while b": " not in shown:
+            shown += os.read(ours, 4096)
+        os.write(ours, b"sesame\n")
+        assert b"7  seven" in process.stdout.read()
+    shown += os.read(ours, 4096)
+    os.close(ours)
+    os.close(theirs)
+    assert (b"Password for" in shown, b"sesame" in shown) == (True, False)
+
+
 def on_a_terminal(*arguments, **environment):
     ours, theirs = os.openpty()
     environment = os.environ | {"TERM": "xterm", "NO_COLOR": ""} | environment
@@ -90,5 +116,5 @@ def test_ray_gives_the_same_results(tmp_path):
     spread, here = list(map(json.loads, done.stdout.splitlines())), records(DIGITS, *flags, status=1)
     assert [record["input"] for record in spread] == [record["input"] for record in here], done.stderr
     assert_allclose(*([record["outputs"]["scores"] for record in each] for each in (spread, here)), atol=1e-5)
-    note, error = done.stderr.splitlines()
+    note, error = (line for line in done.stderr.splitlines() if not line.startswith("["))  # those are Ray's own
     assert (done.returncode, "BGR" in note, "4.png" in error) == (1, True, True)

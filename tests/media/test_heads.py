@@ -127,3 +127,8 @@ def test_a_mask_holds_classes_in_the_original_pictures_pixels():
         mask = result_of(answering(output, 1, 3, 16, 16), WIDE, fit="letterbox").draw()
         assert mask.mode == "P"
         assert_array_equal(mask, expected)
+
+
+def test_a_table_is_not_drawn_as_a_picture():
+    with pytest.raises(nnrun.Error, match="1x500x4 cannot be drawn"):
+        result_of(answering(np.zeros((1, 500, 4), np.float32), 1, 3, 64, 64), WIDE).draw()

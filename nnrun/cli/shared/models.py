@@ -22,9 +22,11 @@ class Opener:
     _piped: bytes | None = field(default=None, repr=False)
 
     def load(self, model: str) -> "nnrun.Model":
+        if not sys.stderr.isatty():
+            os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
         if model == "-" and self._piped is None:
             self._piped = sys.stdin.buffer.read()
-        source = self._piped or b"" if model == "-" else model
+        source = (self._piped or b"") if model == "-" else model
         try:
             return nnrun.load(source, weights=self.weights, password=self.password())
         except nnrun.PasswordError:

@@ -71,6 +71,8 @@ def _values(array: Array) -> list[str]:
 
 def csv_printer() -> Printer:
     """A row for each class or detection, or else for each value. The first result decides which."""
+    from nnrun.exporters.reports import inert
+
     header: list[str] = []
 
     def print_csv(result: Result, file: TextIO) -> None:
@@ -83,14 +85,9 @@ def csv_printer() -> Printer:
         rows: Iterator[tuple[Any, ...]] = ((*astuple(x)[:3], *getattr(x, "box", ())) for x in found or ())
         if header[0] == "output":
             rows = ((name, *cell) for name, x in plain_arrays(result.outputs).items() for cell in enumerate(x.flat))
-        writer.writerows([*map(_inert, (result.input, *row))] for row in rows)
+        writer.writerows(map(inert, (result.input, *row)) for row in rows)
 
     return print_csv
-
-
-def _inert(cell: Any) -> Any:
-    """A spreadsheet takes text with such a start for a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell != "-" and cell.startswith(tuple("=+-@\t\r")) else cell
 
 
 def print_npy(result: Result, file: TextIO) -> None:
