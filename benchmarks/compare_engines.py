@@ -1,0 +1,144 @@
+"""Time nnrun beside ONNX Runtime, OpenVINO and OpenCV.
+
+    python benchmarks/compare_engines.py ZOO [NAME...] [--threads 2] [--rounds 7]
+
+ZOO has a folder per model, with model.onnx, inputs.npz and expected.npz, and perhaps model.xml. Each engine runs in a
+process of its own, and must give the expected result before it is timed. The engines take turns, round after round, so
+that a noisy machine slows them all alike. An engine's figure is the median of its rounds' medians.
+"""
+
+import argparse
+import multiprocessing
+import statistics
+import time
+from pathlib import Path
+
+import numpy as np
+
+#: Lets the threads of the engine that ran last stop spinning.
+SETTLE_SECONDS = 0.25
+
+
+def nnrun_engine(path, threads):
+    import nnrun
+
+    session = nnrun.Session(nnrun.load(path), threads=threads)
+    return lambda inputs: list(session.run(inputs).values())
+
+
+def onnx_runtime(path, threads):
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return lambda inputs: session.run(None, inputs)
+
+
+def openvino_f32(path, threads):
+    import openvino
+
+    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
+    request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
+    return lambda inputs: request.infer(inputs).to_tuple()
+
+
+def opencv(path, threads):
+    import cv2
+
+    cv2.setNumThreads(threads)
+    net = cv2.dnn.readNetFromONNX(str(path))
+
+    def run(inputs):
+        for name, array in inputs.items():
+            net.setInput(array, name)
+        return net.forward(net.getUnconnectedOutLayersNames())
+
+    return run
+
+
+ENGINES = {
+    "nnrun": (nnrun_engine, "model.onnx"),
+    "nnrun, IR": (nnrun_engine, "model.xml"),
+    "ONNX Runtime": (onnx_runtime, "model.onnx"),
+    "OpenVINO f32": (openvino_f32, "model.onnx"),
+    "OpenCV": (opencv, "model.onnx"),
+}
+PEERS = list(ENGINES)[2:]
+
+
+def disagreement(folder, results):
+    """The error, and the most that is allowed. Quantised models round differently in every engine."""
+    pairs = list(zip(results, np.load(folder / "expected.npz").values(), strict=True))
+    if "int8" in folder.name:
+        return max(np.linalg.norm(y.reshape(e.shape) - e) / np.linalg.norm(e) for y, e in pairs), 0.2
+    error = max(np.abs(y.reshape(e.shape) - e).max() / np.abs(e).max() for y, e in pairs)
+    return error, 1e-3
+
+
+def serve(engine, folder, threads, pipe):
+    """Send the error, or why the engine is left out, and then a median for each number of seconds received."""
+    make, file = ENGINES[engine]
+    inputs = dict(np.load(folder / "inputs.npz"))
+    try:
+        run = make(folder / file, threads)
+        error, limit = disagreement(folder, run(inputs))
+    except Exception as problem:
+        return pipe.send(f"failed: {str(problem).strip().splitlines()[0][:80]}")
+    pipe.send(float(error) if error <= limit else f"wrong by {error:.1e}")
+    while seconds := pipe.recv():
+        run(inputs)
+        times, end = [], time.perf_counter() + seconds
+        while len(times) < 3 or time.perf_counter() < end:
+            start = time.perf_counter()
+            run(inputs)
+            times.append(time.perf_counter() - start)
+        pipe.send(statistics.median(times))
+
+
+def measure(folder, threads, rounds, seconds):
+    """Milliseconds for each engine that gives the right result, and each one's error or excuse."""
+    context, pipes, checks = multiprocessing.get_context("spawn"), {}, {}
+    for engine in (name for name, (_, file) in ENGINES.items() if (folder / file).exists()):
+        pipes[engine], theirs = context.Pipe()
+        context.Process(target=serve, args=(engine, folder, threads, theirs), daemon=True).start()
+        theirs.close()
+        checks[engine] = pipes[engine].recv()
+    medians = {engine: [] for engine, check in checks.items() if isinstance(check, float)}
+    for _ in range(rounds):
+        for engine, found in medians.items():
+            time.sleep(SETTLE_SECONDS)
+            pipes[engine].send(seconds)
+            found.append(pipes[engine].recv())
+    for child in multiprocessing.active_children():
+        child.kill()
+    return {engine: statistics.median(found) * 1e3 for engine, found in medians.items()}, checks
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("zoo", type=Path)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--seconds", type=float, default=0.5, help="for each engine in each round")
+    options = parser.parse_args()
+    names = options.names or sorted(path.parent.name for path in options.zoo.glob("*/expected.npz"))
+
+    print("| Model |", " | ".join(ENGINES), "| nnrun / fastest peer | nnrun's error |")
+    print("| --- " * (len(ENGINES) + 3) + "|")
+    ratios = []
+    for name in names:
+        times, checks = measure(options.zoo / name, options.threads, options.rounds, options.seconds)
+        if "nnrun" not in times or times.keys().isdisjoint(PEERS):
+            raise SystemExit(f"{name} cannot be compared: {checks}")
+        ratios.append(times["nnrun"] / min(times[peer] for peer in PEERS if peer in times))
+        cells = [f"{times[engine]:.1f}" if engine in times else checks.get(engine, "") for engine in ENGINES]
+        print(f"| {name} | {' | '.join(cells)} | {ratios[-1]:.2f} | {checks['nnrun']:.0e} |", flush=True)
+    print(
+        f"\nMilliseconds, {options.threads} threads. Geometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}"
+    )
+
+
+if __name__ == "__main__":
+    main()

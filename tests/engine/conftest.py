@@ -1,0 +1,13 @@
+from dataclasses import replace
+
+import pytest
+
+from nnrun.engine.cpu import target
+
+
+@pytest.fixture(params=target.TILES)
+def tile(request, monkeypatch):
+    """Compile for this CPU, but with each family's tile in turn."""
+    forced = replace(target.host(), tile=target.TILES[request.param])
+    monkeypatch.setattr(target, "host", lambda: forced)
+    return forced.tile

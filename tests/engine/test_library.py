@@ -1,0 +1,99 @@
+"""Compiling, caching and loading kernels."""
+
+import os
+import shutil
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import nnrun
+from nnrun.engine import cache, engine
+from nnrun.engine.cpu import target
+from nnrun.engine.cpu.compiler import compile_kernel
+from tests.support import ROOT, model_of, noise
+
+KERNELS = [
+    *("chain.chain", "gemm.gemm", "pointwise.pointwise", "runner.follow", "runner.lead"),
+    *("rows.layer_norm", "rows.mean", "rows.softmax", "windows.maximum", "windows.weighted_sum"),
+    *("winograd.transform_input", "winograd.transform_output"),
+    *(f"functions.{name}" for name in ("erf", "gelu", "maximum", "round_to_even", "sqrt", "tanh")),
+]
+OTHER_CPUS = {
+    "avx512": target.Target("x86_64-unknown-linux-gnu", "icelake-server", "", target.TILES["avx512"]),
+    "sse": target.Target("x86_64-unknown-linux-gnu", "x86-64-v2", "", target.TILES["sse"]),
+    "neon": target.Target("aarch64-unknown-linux-gnu", "neoverse-n1", "", target.TILES["neon"]),
+}
+RELU = """
+import sys, numpy, nnrun
+from tests.support import model_of
+x = numpy.float32([-1, 2])
+print(nnrun.Session(model_of(lambda g, x: g.Relu(x), x=x)).run({"x": x})["y"], "numba" in sys.modules)
+"""
+
+
+def undefined_symbols(elf):
+    (table,), (count,) = struct.unpack_from("<Q", elf, 0x28), struct.unpack_from("<H", elf, 0x3C)
+    sections = [struct.unpack_from("<IIQQQQI", elf, table + 64 * index) for index in range(count)]
+    *_, start, size, names = next(section for section in sections if section[1] == 2)
+    symbols = struct.iter_unpack("<IBBHQQ", elf[start : start + size])
+    return [
+        elf[sections[names][4] + name :].split(b"\0")[0] for name, _, _, section, *_ in symbols if name and not section
+    ]
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("cpu", OTHER_CPUS)
+def test_kernels_compile_for_every_family_and_call_no_library(cpu, kernel):
+    """llvmlite would load an object with unresolved symbols in silence, and the call would crash."""
+    _, code = compile_kernel(kernel, "entry", OTHER_CPUS[cpu])
+    assert undefined_symbols(code) == []
+
+
+def run_relu(folder):
+    environment = os.environ | {"NNRUN_CACHE": str(folder)}
+    return subprocess.check_output([sys.executable, "-c", RELU], env=environment, cwd=ROOT, text=True).strip()
+
+
+@pytest.fixture
+def filled_cache(tmp_path):
+    run_relu(os.environ["NNRUN_CACHE"])
+    return Path(shutil.copytree(os.environ["NNRUN_CACHE"], tmp_path / "cache", ignore=shutil.ignore_patterns(".*")))
+
+
+def test_cached_kernels_load_without_numba(filled_cache):
+    assert run_relu(filled_cache) == "[0. 2.] False"
+
+
+def test_a_cut_off_entry_is_compiled_again(filled_cache):
+    for entry in filled_cache.rglob("functions.clip"):
+        entry.write_bytes(entry.read_bytes()[:200])
+    assert run_relu(filled_cache) == "[0. 2.] True"
+    assert run_relu(filled_cache) == "[0. 2.] False"
+
+
+def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path):
+    (tmp_path / "file").touch()
+    assert run_relu(tmp_path / "file" / "cache") == "[0. 2.] True"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
+def test_an_entry_that_others_could_write_is_not_trusted(tmp_path, monkeypatch):
+    monkeypatch.setenv("NNRUN_CACHE", str(tmp_path / "new"))
+    cache.write_entry("kernels/a", b"code")
+    assert (tmp_path / "new").stat().st_mode & 0o777 == 0o700
+    assert cache.read_entry("kernels/a") == b"code"
+    (tmp_path / "new/kernels/a").chmod(0o666)
+    assert cache.read_entry("kernels/a") is None
+
+
+def test_numpy_runs_the_model_where_kernels_cannot_be_loaded(monkeypatch, caplog):
+    def refuse(_):
+        raise OSError("executable memory is forbidden")
+
+    monkeypatch.setattr(engine, "library_for", refuse)
+    session = nnrun.Session(model_of(lambda g, x: g.Abs(x), x=noise(3)))
+    assert session.run({"x": noise(3)})["y"].tolist() == abs(noise(3)).tolist()
+    assert "executable memory is forbidden" in caplog.text

@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+
+import nnrun
+from nnrun.engine import program
+from nnrun.engine.memory import place
+from nnrun.engine.views import Buffer, View, dense_strides
+from nnrun.graph import Dim, Layer, TensorType
+from tests.support import assert_close, model_of, noise
+
+X = noise(1, 4, 6, 6)
+STATISTICS = noise(4), noise(4, seed=1), noise(4, seed=2), abs(noise(4, seed=3))
+VECTOR = TensorType(np.dtype("float32"), (Dim("n"),))
+
+
+def layers(*ops):
+    def build(g, x):
+        for op in ops:
+            with g.standing_for(Layer(op, op)):
+                x = getattr(g, op)(x, *{"Conv": [noise(4, 4, 3, 3)], "BatchNormalization": STATISTICS}.get(op, []))
+        return x
+
+    return model_of(build, x=X)
+
+
+def steps(model, **settings):
+    return [[layer.name for layer in step.layers] for step in nnrun.Session(model, **settings).plan().steps]
+
+
+def test_conv_batch_norm_and_relu_are_one_step():
+    model = layers("Conv", "BatchNormalization", "Relu")
+    assert steps(model) == [["Conv", "BatchNormalization", "Relu"]]
+    assert steps(model, fusion=False) == [["Conv"], ["BatchNormalization"], ["Relu"]]
+
+
+def test_batch_norm_is_not_folded_across_a_relu():
+    model = layers("Conv", "Relu", "BatchNormalization")
+    assert steps(model) == [["Conv", "Relu"], ["BatchNormalization"]]
+    assert_close(nnrun.Session(model).run({"x": X})["y"], nnrun.Session(model, reference=True).run({"x": X})["y"])
+
+
+def test_a_requested_batch_norm_keeps_its_negative_values():
+    results = nnrun.Session(layers("Conv", "BatchNormalization", "Relu")).run({"x": X}, ["BatchNormalization", "y"])
+    assert results["BatchNormalization"].min() < 0
+    np.testing.assert_array_equal(results["y"], np.maximum(results["BatchNormalization"], 0))
+
+
+def test_results_belong_to_the_caller():
+    constant = noise(3)
+    model = model_of(lambda g, x: [x, g.constant(constant), *[g.Relu(x)] * 2, g.Reshape(x, [-1])], x=X)
+    for session in nnrun.Session(model), nnrun.Session(model, reference=True):
+        first = list(session.run({"x": X}).values())
+        kept = [y.copy() for y in first]
+        for y in session.run({"x": -X}).values():
+            y[...] = 7
+        for index, y in enumerate(first):
+            np.testing.assert_array_equal(y, kept[index])
+            assert not any(np.shares_memory(y, other) for other in [X, constant, *first[:index]])
+
+
+def test_what_follows_a_shape_that_depends_on_data_is_compiled_too():
+    def build(g, x):
+        doubled = g.Add(x, x)
+        positive = g.Compress(doubled, g.Greater(x, 0.0))
+        return [g.Softmax(positive), g.Add(g.ReduceSum(positive), doubled)]
+
+    session = nnrun.Session(model_of(build, x=VECTOR))
+    for x in [1, -1, 1], [1, 1, 1], [-1, -1, -1], [-2, 3, 3]:
+        x = np.float32(x)
+        shares, sums = session.run({"x": x}).values()
+        np.testing.assert_allclose(shares, [1 / max((x > 0).sum(), 1)] * (x > 0).sum())
+        np.testing.assert_array_equal(sums, 2 * x + 2 * x[x > 0].sum())
+    assert "softmax" in [time.step.routine for time in session.time_steps({"x": x})]
+
+
+def test_plans_are_reused_and_bounded(monkeypatch):
+    made, make_plan = [], program.make_plan
+    monkeypatch.setattr(program, "MAX_STAGES", 3)
+    monkeypatch.setattr(program, "make_plan", lambda *arguments: made.append(1) or make_plan(*arguments))
+    session = nnrun.Session(model_of(lambda g, x: g.Relu(x), x=VECTOR))
+    for size, plans in (1, 1), (900, 2), (1, 2), (3, 3), (4, 4), (1, 4), (900, 5):
+        np.testing.assert_array_equal(session.run({"x": noise(size)})["y"], np.maximum(noise(size), 0))
+        assert len(made) == plans
+
+
+def test_a_plan_needs_every_size():
+    with pytest.raises(nnrun.Error, match="--shape"):
+        nnrun.Session(model_of(lambda g, x: g.Relu(x), x=VECTOR)).plan()
+
+
+def test_buffers_that_live_together_never_overlap():
+    random = np.random.default_rng(0)
+    starts = random.integers(0, 100, 200)
+    buffers = [Buffer(int(random.integers(1, 999)), first=int(s), last=int(s + random.integers(0, 9))) for s in starts]
+    assert place(buffers) < sum(buffer.size for buffer in buffers) / 4
+    for index, a in enumerate(buffers):
+        for b in buffers[:index]:
+            assert a.last < b.first or b.last < a.first or a.start + a.size <= b.start or b.start + b.size <= a.start
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (0, 2, 1), (2, 0, 1)])
+@pytest.mark.parametrize("shape", [(24,), (6, 4), (2, 12), (2, 3, 2, 2), (1, 2, 1, 3, 4), (3, 8), (4, 6)])
+def test_a_view_reshapes_exactly_when_numpy_can(order, shape):
+    memory, strides = np.arange(24, dtype=np.float32), dense_strides((2, 3, 4), order)
+    array = np.ndarray((2, 3, 4), np.float32, memory, strides=strides)
+    view = View(Buffer(96), 0, (2, 3, 4), strides).reshaped(shape)
+    assert (view is not None) == np.shares_memory(array.reshape(shape), memory)
+    if view:
+        np.testing.assert_array_equal(np.ndarray(shape, np.float32, memory, strides=view.strides), array.reshape(shape))
