@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from nnrun.exporters.wording import details, plural, printable, shapes
-from nnrun.graph import Graph, PlanSummary, Step, Type
+from nnrun.graph import Graph, PlanSummary, Step, Type, Value
 from nnrun.graph.errors import UnsupportedError
 from nnrun.ops import OPERATORS
 from nnrun.transforms.layers import LayerSummary, layer_of, summarize_layers
@@ -55,13 +55,18 @@ def layers_as_dot(graph: Graph) -> str:
 
 def plan_as_dot(graph: Graph, plan: PlanSummary) -> str:
     boxes = [_step_box(step) for step in plan.steps]
-    # Where a rewrite has taken an output's tensor away, the step that covers its layer writes the replacement.
     written = {name: type for step in plan.steps for name, type in step.outputs.items()}
     by_layer = {layer: name for step in plan.steps for layer in step.layers for name in step.outputs}
-    ends = {
-        name: by_layer.get(layer_of(y.producer), y.name) if y.producer and y.name not in written else y.name
-        for name, y in graph.outputs.items()
-    }
+
+    def tensor_for(y: Value) -> str:
+        """A rewrite may have put another tensor in an output's place, or dropped the layers that only passed it on."""
+        while y.name not in written and y.producer and (layer := layer_of(y.producer)) not in plan.deferred:
+            if layer in by_layer or not y.producer.operands:
+                return by_layer.get(layer, y.name)
+            y = y.producer.operands[0]
+        return y.name
+
+    ends = {name: tensor_for(y) for name, y in graph.outputs.items()}
     if plan.deferred:
         read = {*ends.values(), *(name for step in plan.steps for name in step.inputs)}
         reads = {name: type for name, type in written.items() if name not in read}

@@ -80,6 +80,11 @@ def test_the_plan_is_one_connected_chain_of_fused_steps():
     assert "Conv + Relu" in graph.string()
 
 
+def test_an_output_stays_joined_when_its_layer_is_optimised_out():
+    graph = parsed(model_of(lambda g, x: g.Identity(g.Identity(g.Exp(x))), x=noise(3)), compiled=True)
+    assert graph.predecessors(named(graph, "y")) and len(graph.edges()) == len(graph) - 1
+
+
 def test_what_is_planned_later_is_one_box():
     model = model_of(lambda g, x: g.Neg(layer(g, "last", "Abs", g.NonZero(x))), x=noise(3))
     graph = parsed(model, compiled=True)

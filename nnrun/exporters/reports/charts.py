@@ -7,8 +7,8 @@ from typing import Any
 
 from nnrun.exporters.wording import figures, printable
 
-WIDTH, HEIGHT = 560, 270
-LEFT, RIGHT, TOP, BOTTOM = 52, WIDTH - 14, 12, HEIGHT - 40
+WIDTH, HEIGHT = 440, 260
+LEFT, RIGHT, TOP, BOTTOM = 52, WIDTH - 18, 12, HEIGHT - 40
 
 Step = dict[str, Any]
 Scale = Callable[[float], float]

@@ -38,10 +38,9 @@ def _type_row(type: str, totals: dict[str, Any], colour: str) -> str:
 
 
 def _step_row(number: int, step: dict[str, Any], colour: str) -> str:
-    layers = "".join(f"<small>{_text(layer['type'])} {_text(layer['name'])}</small>" for layer in step["layers"])
     cells = [
         _number(number, str(number)),
-        f'<td class="name">{_text(step["name"])}{layers if len(step["layers"]) > 1 else ""}</td>',
+        f'<td class="name">{_name(step["name"])}{_fused(step["layers"])}</td>',
         f"<td><i></i>{_text(step['type'])}</td>",
         f"<td>{_text(step['routine'])}</td>",
         f"<td>{_text(step['output'])}</td>",
@@ -50,6 +49,13 @@ def _step_row(number: int, step: dict[str, Any], colour: str) -> str:
         _number(step["bytes"], amount(step["bytes"], "B")),
     ]
     return f'<tr id="step-{number}" class="{colour}">{"".join(cells)}</tr>'
+
+
+def _fused(layers: list[dict[str, str]]) -> str:
+    if len(layers) < 2:
+        return ""
+    types = " + ".join(_text(layer["type"]) for layer in layers)
+    return f"<details><summary>{types}</summary>{'<br>'.join(_name(layer['name']) for layer in layers)}</details>"
 
 
 def _times(row: dict[str, Any]) -> list[str]:
@@ -62,6 +68,10 @@ def _times(row: dict[str, Any]) -> list[str]:
 
 def _number(value: float, shown: str) -> str:
     return f'<td data-value="{value}">{shown if value else ""}</td>'
+
+
+def _name(name: str) -> str:
+    return _text(name).replace("/", "/<wbr>")
 
 
 def _text(text: str) -> str:
