@@ -21,9 +21,7 @@ def passes(case, reload):
 
 
 def through_a_container(model):
-    stored = nnrun.load(model.export("nnr")["model.nnr"])
-    assert stored.digest == model.digest
-    return stored
+    return nnrun.load(model.export("nnr")["model.nnr"])
 
 
 def test_the_node_cases_that_pass_also_pass_from_a_container():

@@ -74,7 +74,7 @@ class Layers(Sequence[Layer]):
     def __repr__(self) -> str:
         return f"<{len(self)} layers>"
 
-    def index(self, layer: Any, *span: int) -> int:  # type: ignore[override]
+    def index(self, layer: Any, *span: int) -> int:
         """The position of a layer, which may be given by name."""
         if not isinstance(layer, str):
             return self._layers.index(layer, *span)
