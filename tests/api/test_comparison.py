@@ -211,6 +211,18 @@ def test_nothing_to_compare_is_a_failure(saved):
         nnrun.compare(network(), saved, X)
 
 
+def test_agreeing_early_layers_are_not_enough():
+    a = model_of(lambda g, x: {"p": g.ReduceSum(g.Sin(x))}, **X)
+    b = model_of(lambda g, x: {"q": g.Flatten(g.Sin(x)), "r": g.Flatten(g.Cos(x))}, **X)
+    with pytest.raises(nnrun.Error, match="nothing to compare: A gives 'p', B gives 'q', 'r'"):
+        nnrun.compare(a, b, X)
+
+
+def test_a_saved_tensor_of_another_shape_differs():
+    result = nnrun.compare(network(), {"conv1": noise(1, 4, 7, 7)}, X)
+    assert result.first_difference is not None and result.causes[0] == "A gives 1x4x8x8, and B gives 1x4x7x7."
+
+
 def test_the_callers_session_keeps_its_state():
     def count(g, x):
         return g.WriteState(g.Add(g.ReadState(np.zeros(1, np.float32), variable="n"), x), variable="n")

@@ -87,13 +87,9 @@ def compare(
             theirs = saved_side({name: data for name, data in saved.items() if name not in a.model.inputs})
             ours = observed(a, inputs, split=True, wanted=lambda y: any(name in saved for name in all_names(y)))
     tolerance = Tolerance(rtol, atol)
-    pairs = paired(ours, theirs)
-    if not any(ours.tensors[pair.a].size or theirs.tensors[pair.b].size for pair in pairs):
-        listed = [", ".join(map(repr, list(side.graph.outputs)[:5])) or "nothing" for side in (ours, theirs)]
-        raise InputError(
-            f"There is nothing to compare: no tensor has a counterpart. A gives {listed[0]}, B {listed[1]}."
-        )
-    return _comparison(ours, theirs, findings(ours, theirs, pairs, inputs, a.settings, tolerance), tolerance)
+    found = findings(ours, theirs, paired(ours, theirs), inputs, a.settings, tolerance)
+    _require_evidence(ours, theirs, found, tolerance)
+    return _comparison(ours, theirs, found, tolerance)
 
 
 def _both_run(a: Session, b: Session, inputs: Mapping[str, Any]) -> tuple[Side, Side]:
@@ -106,6 +102,16 @@ def _saved_inputs(model: Model, saved: Mapping[str, Any]) -> dict[str, Any]:
     if missing := [name for name in model.inputs if name not in saved]:
         raise InputError(f"Give the inputs that the saved tensors came from, since {missing[0]!r} is not among them.")
     return {name: saved[name] for name in model.inputs}
+
+
+def _require_evidence(a: Side, b: Side, found: list[Finding], tolerance: Tolerance) -> None:
+    """Neither empty tensors nor early layers show that two sides agree: that takes an output or a saved tensor."""
+    ends = {*a.graph.outputs.values(), *b.graph.outputs.values()}
+    agreeing = [finding.pair for finding in found if tolerance.allows(finding.gap)]
+    has_elements = any(a.tensors[pair.a].size for pair in agreeing)
+    if len(agreeing) == len(found) and not (any(ends & {p.a, p.b} for p in agreeing) and has_elements):
+        ours, theirs = (", ".join(map(repr, list(side.graph.outputs)[:5])) or "nothing" for side in (a, b))
+        raise InputError(f"There is nothing to compare: A gives {ours}, B gives {theirs}, and none makes a pair.")
 
 
 def _comparison(a: Side, b: Side, found: list[Finding], tolerance: Tolerance) -> Comparison:

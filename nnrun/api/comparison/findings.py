@@ -20,6 +20,7 @@ RANDOM = ("Random", "Bernoulli", "Multinomial")
 class Next(Flag):
     """What holds for some of the compared tensors that come next after a value."""
 
+    AGREES = auto()
     DIFFERS = auto()
     #: Its own error is beyond the tolerance.
     FALTERS = auto()
@@ -42,7 +43,7 @@ def findings(
     gaps = {pair: gap(a.tensors[pair.a], theirs[pair]) for pair in pairs}
 
     def measure(pairs: list[Pair]) -> list[Finding]:
-        own = _own_gaps(a, {pair: theirs[pair] for pair in pairs}, feed, settings)
+        own = _own_gaps(a, {pair: theirs[pair] for pair in pairs}, feed, settings) if pairs else {}
         return [Finding(pair, gaps[pair], own.get(pair)) for pair in pairs]
 
     found = measure(pairs)
@@ -84,6 +85,8 @@ def _mistaken(a: Side, b: Side, found: list[Finding], tolerance: Tolerance) -> s
             return False
         if Next.DIFFERS in after:
             return finding.pair.is_doubtful and Next.FALTERS in after
+        if Next.AGREES not in after:
+            return finding.pair.by == "position" and finding.pair.is_doubtful
         unlike_shapes = aligned(b.tensors[y], a.tensors[x].shape) is None
         return Next.SPOILED in after or finding.pair.is_doubtful or unlike_shapes or x in random
 
@@ -101,7 +104,7 @@ def _mistaken(a: Side, b: Side, found: list[Finding], tolerance: Tolerance) -> s
 
 
 def _verdict(finding: Finding, tolerance: Tolerance) -> Next:
-    verdict = Next(0) if tolerance.allows(finding.gap) else Next.DIFFERS
+    verdict = Next.AGREES if tolerance.allows(finding.gap) else Next.DIFFERS
     if finding.own is None or tolerance.allows(finding.own):
         return verdict
     far_beyond = not finding.own.absolute < SPOILED * finding.gap.absolute  # as NaN is

@@ -39,12 +39,11 @@ def print_table(header: Row, rows: Sequence[Row], left: int = 1) -> None:
             cells[0] = ""
         pads = [" " * (width - cell_len(cell)) for cell, width in zip(cells, widths)]
         line = GAP.join(cell + pad if i < left else pad + cell for i, (cell, pad) in enumerate(zip(cells, pads)))
-        text.append(line if beside and row.detail else line.rstrip(), row.style)
-        if row is rows[0]:
-            text.append(GAP + row.detail if beside and row.detail else "", row.style)
-        elif beside and row.detail:
-            text.append(GAP + row.detail, "dim")
-        elif row.detail:
+        if beside and row.detail:
+            text.append(line + GAP, row.style).append(row.detail, row.style or "dim")
+        else:
+            text.append(line.rstrip(), row.style)
+        if not beside and row.detail and row is not rows[0]:
             for part in Text(row.detail).wrap(out, out.width - 2 * len(GAP)):
                 text.append(f"\n{GAP * 2}{part.plain.rstrip()}", "dim")
         text.append("\n")
