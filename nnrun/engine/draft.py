@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,7 +25,9 @@ class Resources:
     threads: int
     fusion: bool
     #: Weights as routines have rearranged them.
-    packed: dict[Hashable, Array] = field(default_factory=dict)
+    packed: MutableMapping[Hashable, Array] = field(default_factory=dict)
+    #: A tuning recipe: the answer to each question that `Draft.choose` may be asked.
+    choices: Mapping[str, str] = field(default_factory=dict)
 
 
 class Draft:
@@ -48,6 +50,8 @@ class Draft:
         for node in nodes:
             for value in dict.fromkeys(node.operands):
                 self.users.setdefault(value, []).append(node)
+        #: The questions asked since the last group was planned, each with its possible answers.
+        self.questions: dict[str, Sequence[str]] = {}
         self._reserved: dict[Value, View] = {}
         self._chain: Chain | None = None
 
@@ -55,6 +59,12 @@ class Draft:
     def tile(self) -> TileShape:
         assert self.resources.tile
         return self.resources.tile
+
+    def choose(self, question: str, *answers: str) -> str:
+        """The first answer, unless tuning found another to be quicker. Questions name shapes, never layers."""
+        self.questions[question] = answers
+        chosen = self.resources.choices.get(question)
+        return chosen if chosen in answers else answers[0]
 
     def type(self, value: Value) -> TensorType:
         type = self.types.get(value, value.type)

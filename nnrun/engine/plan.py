@@ -1,6 +1,6 @@
 """A plan: what to do for one set of input shapes, as data that holds no address."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -67,6 +67,8 @@ class Group:
     layout: str
     #: The number of the plan's actions up to and including this step's.
     end: int
+    #: What its routine asked `Draft.choose`, with the possible answers.
+    questions: dict[str, Sequence[str]]
 
 
 @dataclass

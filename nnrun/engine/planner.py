@@ -18,7 +18,8 @@ MAX_FOLDED = 1 << 16
 def make_plan(work: Work, results: Collection[Value], resources: Resources) -> Plan:
     """Plan all nodes whose inputs' shapes are known. Afterwards Python holds `results` and what the rest needs."""
     types, constants = dict(work.types), dict(work.constants)
-    ready, deferred, unknown = [], [], set()
+    ready, deferred = [], []
+    unknown: set[Value] = set()
     for node in work.nodes:
         if not unknown.isdisjoint(node.inputs):
             deferred.append(node)
@@ -74,7 +75,8 @@ def _plan_group(draft: Draft, nodes: list[Node]) -> list[Group]:
         return [group for node in nodes for group in _plan_group(draft, [node])]
     if routine is None:
         draft.evaluate(nodes[0])
-    return [Group(nodes, routine or "numpy", draft.layout(nodes[-1].outputs[0]), len(draft.actions))]
+    questions, draft.questions = draft.questions, {}
+    return [Group(nodes, routine or "numpy", draft.layout(nodes[-1].outputs[0]), len(draft.actions), questions)]
 
 
 def _mark_drops(actions: list[Action], needed: Collection[Value]) -> None:

@@ -55,7 +55,8 @@ class Program:
     def _run(self, state: State, inputs: Sequence[Data], times: list[StepTime] | None = None) -> list[Data]:
         held = dict(zip(self.graph.inputs, inputs, strict=True))
         run = Run(held, self._arena, state, self._engine.team, partial(self._runners, state))
-        origin, key = time.perf_counter(), ()
+        origin = time.perf_counter()
+        key: Hashable = ()
         work: Work | None = Work(self.graph.nodes, {})
         surprises = self.graph.inputs
         while work is not None:

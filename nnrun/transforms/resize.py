@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from nnrun.graph import Graph, Node, Shape, TensorType, Value, differ, format_shape
+from nnrun.graph import Graph, Node, Shape, TensorType, Value, format_shape
 from nnrun.graph.errors import InputError, ShapeError, did_you_mean
 from nnrun.ops import Emitter
 from nnrun.transforms.structure import prune
@@ -27,6 +27,7 @@ def resized(graph: Graph, shapes: Mapping[str, Sequence[int]], batch: int | None
             if (old := types.get(name, value.tensor)).dims:
                 types[name] = TensorType(old.dtype, (batch, *old.shape[1:]))
 
+    grown = [new.shape[0] for name, new in types.items() if new.dims and (inputs[name].tensor.dims or ())[:1] == (1,)]
     g = Emitter(strict=True)
     g.inputs = [Value(old.name, types.get(old.name, old.type), aliases=old.aliases) for old in graph.inputs]
     copies = {old: Value(old.name, old.type, old.weights, aliases=old.aliases) for old in graph.constants()}
@@ -34,7 +35,7 @@ def resized(graph: Graph, shapes: Mapping[str, Sequence[int]], batch: int | None
     try:
         for node in graph.nodes:
             with g.standing_for(*node.layers):
-                operands = _adapted(g, node, [value and copies[value] for value in node.inputs])
+                operands = _adapted(g, node, [value and copies[value] for value in node.inputs], max(grown, default=1))
             copies.update(zip(node.outputs, g.copy(node, operands)))
     except ShapeError as error:
         wanted = ", ".join(f"{name!r} as {format_shape(type.dims)}" for name, type in types.items())
@@ -42,15 +43,18 @@ def resized(graph: Graph, shapes: Mapping[str, Sequence[int]], batch: int | None
     return prune(g.finish({name: copies[value] for name, value in graph.outputs.items()}))
 
 
-def _adapted(g: Emitter, node: Node, new: list) -> list:
-    """The node's new operands, with sizes that an exporter wrote down brought up to date where that is unambiguous."""
+def _adapted(g: Emitter, node: Node, new: list, batch: int) -> list:
+    """The node's new operands, with sizes that an exporter wrote down brought up to date where that is unambiguous.
+
+    `batch` is what a batch size of 1 has become.
+    """
     if node.op not in ("Reshape", "Resize", "Concat"):
         return new
     if not all(value.tensor.is_static for value in (*node.operands, *filter(None, new), *node.outputs)):
         return new
     before, after, result = node.operands[0].tensor.shape, new[0].tensor.shape, node.outputs[0].tensor.shape
     if node.op == "Reshape" and new[1].weights and len(before) == len(after):
-        target = _reshape_target(before, after, result)
+        target = _reshape_target(before, after, result, batch)
         return new if target is None else [new[0], g.constant(target, "int64")]
     if node.op == "Resize" and len(new) == 4 and new[3].weights:
         # An axis that was left alone, like the batch, still is.
@@ -59,16 +63,19 @@ def _adapted(g: Emitter, node: Node, new: list) -> list:
         return [*new[:3], g.constant(sizes, "int64")]
     if node.op == "Concat" and node.attributes["axis"] % len(result) and result[0] == 1:
         # A constant that is joined to every sample, like a class token.
-        batch = max(value.tensor.shape[0] for value in new)
-        return [g.Expand(x, [batch, *x.tensor.shape[1:]]) if differ(x.tensor.shape[0], batch) else x for x in new]
+        if any(x.tensor.shape[0] == batch for x in new):
+            return [x if x.tensor.shape[0] == batch else g.Expand(x, [batch, *x.tensor.shape[1:]]) for x in new]
     return new
 
 
-def _reshape_target(before: Shape, after: Shape, result: Shape) -> list[int] | None:
+def _reshape_target(before: Shape, after: Shape, result: Shape, batch: int) -> list[int] | None:
     """`result` grown as its input has, or None if an axis that changed is spread over several of the result's."""
     target, result_spans = list(map(int, result)), _spans(result)
     for (start, end), old, new in zip(_spans(before), map(int, before), map(int, after)):
         if old == new:
+            continue
+        if start == 1 and new == old * batch and target[:1] == [1]:
+            target[0] = batch  # which the input may hold merged with another axis, such as the heads
             continue
         holders = [i for i, (a, b) in enumerate(result_spans) if a and end and start % a == 0 and b % end == 0]
         if not holders:

@@ -21,7 +21,8 @@ define i64 @nnrun.ticks() { %now = call i64 @llvm.readcyclecounter() ret i64 %no
 """
 ARM = """
 define void @nnrun.pause() { call void @llvm.aarch64.isb(i32 15) ret void }
-define i64 @nnrun.ticks() { %now = call i64 asm sideeffect "mrs $0, cntvct_el0", "=r"() ret i64 %now }
+define i64 @nnrun.ticks() { %now = call i64 @llvm.read_volatile_register.i64(metadata !0) ret i64 %now }
+!0 = !{!"cntvct_el0"}
 """
 
 
@@ -67,7 +68,6 @@ def _entry(symbol: str, compiled: Any, names: list[str], target: Target) -> ir.M
 def _object_code(code: llvm.ModuleRef, symbol: str, target: Target) -> bytes:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    llvm.initialize_native_asmparser()
     # Without this, LLVM halves 512-bit vectors on the CPUs where it prefers narrower ones.
     features = target.features + (",-prefer-256-bit" if target.triple.startswith("x86") else "")
     machine = llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, features, opt=3, jit=True)

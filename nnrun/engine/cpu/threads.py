@@ -35,6 +35,12 @@ def available_cores() -> int:
     return cores
 
 
+def _yield_function() -> int | None:
+    if sys.platform == "win32":
+        return ctypes.cast(ctypes.windll.kernel32.SwitchToThread, ctypes.c_void_p).value
+    return ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value
+
+
 class Team:
     """Helpers start when first needed, and again in a forked child. Idle ones sleep."""
 
@@ -43,7 +49,7 @@ class Team:
         kernels = library.load(RUNNER)
         self._lead, self._follow = (ENTRY(kernels[name].address) for name in RUNNER)
         self._spins = SPINS if spin and threads <= (len(set(affinity)) or available_cores()) else 0
-        self._local_bytes, self._process = 0, None
+        self._local_bytes = self._process = 0
         self._stop: Callable[[], object] = lambda: None
 
     def reserve(self, local_bytes: int) -> None:
@@ -54,8 +60,7 @@ class Team:
         self._process, self._local_bytes = os.getpid(), max(local_bytes, self._local_bytes, 1 << 20)
         memory = [aligned_zeros(SCRATCH + self._local_bytes) for _ in range(self.threads)]
         shared = aligned_zeros(128 * (self.threads + 3))
-        rest = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
-        arguments = np.array([shared.ctypes.data, self.threads, self._spins, ctypes.cast(rest, ctypes.c_void_p).value])
+        arguments = np.array([shared.ctypes.data, self.threads, self._spins, _yield_function()])
         self._memory, self._own = (shared, arguments, memory), (arguments.ctypes.data, memory[0].ctypes.data)
         cores = [self.affinity[i % len(self.affinity)] if self.affinity else None for i in range(self.threads)]
         self._helpers = [
@@ -78,7 +83,7 @@ class Team:
 
     def close(self) -> None:
         self._stop()
-        self._process = None
+        self._process = 0
 
 
 class _Helper(threading.Thread):

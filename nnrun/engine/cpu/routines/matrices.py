@@ -14,7 +14,11 @@ from nnrun.engine.memory import rounded_up
 from nnrun.engine.views import FLOAT, Ints, View, dense_strides, grid
 from nnrun.graph import Array, Node, Value
 
-E = lambda n, d: int(os.environ.get(n, d))
+
+def E(n: str, d: int) -> int:
+    return int(os.environ.get(n, str(d)))
+
+
 #: Bytes of A that a task keeps in the second-level cache while panels of B pass by.
 A_BLOCK = E("AB", 192) << 10
 MAX_BLOCK_ROWS = E("MR", 256)
@@ -130,6 +134,11 @@ def _blocks(draft: Draft, count: int, rows: int, columns: int, steps: int) -> tu
     tile = draft.tile
     panel_count, tile_count = -(-columns // tile.width), -(-rows // tile.rows)
     most_rows = min(max(A_BLOCK // (steps * FLOAT), E("MINR", 8) * tile.rows), MAX_BLOCK_ROWS)
+    if tile_count > 2:
+        question = f"rows per block for {count} of {rows}x{steps} by {steps}x{columns}"
+        most_rows = int(
+            draft.choose(question, *map(str, dict.fromkeys([most_rows, *(n * tile.rows for n in (2, 8, 36))])))
+        )
     row_blocks = -(-rows // most_rows)
     wanted = (
         1

@@ -12,7 +12,7 @@ from nnrun.engine.cpu.routines.matrices import E, gemm, panels
 from nnrun.engine.draft import Draft
 from nnrun.engine.memory import rounded_up
 from nnrun.engine.views import FLOAT, View
-from nnrun.graph import Array, Node
+from nnrun.graph import Array, Node, format_shape
 
 #: Takes three weights to the interpolation points of the kernel's transforms.
 G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
@@ -32,19 +32,24 @@ def winograd(draft: Draft, nodes: list[Node]) -> str | None:
     patches = draft.shape(x)[0] * down * across
     if node.attributes["group"] > 1 or channels % tile.lanes or filters % tile.lanes:
         return None
+    matrix = channels * rounded_up(filters, tile.width) * FLOAT
+    usual = "banded" if 36 * matrix <= BANDED_WEIGHTS and patches >= 4 * tile.rows * draft.threads else "whole"
     if min(channels, filters) < 16 or patches < MIN_PATCHES or min(axis.count for axis in axes) < 3:
+        usual = "no"
+    question = f"winograd for {format_shape(draft.shape(x))} to {filters}"
+    answer = draft.choose(question, *dict.fromkeys([usual, "banded", "whole", "no"]))
+    if answer == "no":
         return None
     source = dense_along(draft, draft.view(x), 1)
     y, finish = image_output(draft, nodes)
     weights = draft.packed(("winograd", tile.width), [w], lambda w: _transformed(w, tile.width))
-    matrix = channels * rounded_up(filters, tile.width) * FLOAT
     zeros = per_channel(draft, 0, max(channels, filters))
 
     def image(view: View, top: int = 0, left: int = 0) -> tuple[int, ...]:
         return across, down, *view.shape[2:], view.strides[0], *view.strides[2:], top, left
 
-    band, firsts, counts = patches, 0, patches
-    banded = 36 * matrix <= BANDED_WEIGHTS and patches >= 4 * tile.rows * draft.threads
+    firsts: Any
+    band, firsts, counts, banded = patches, 0, patches, answer == "banded"
     if banded:
         band = E("WBAND", 2) * tile.rows
         firsts = np.arange(0, patches, band)
