@@ -94,9 +94,9 @@ class Writer:
         if node.op == "ReadState":
             kind, data = "ReadValue-6", {"variable_id": data["variable"]}
             data |= {"variable_type": element_type(result.tensor.dtype), "variable_shape": _shape(result.tensor)}
-        named_as_output = self.version == 10 and result in self.published
-        wish = node.name.replace(node.op, kind.partition("-")[0])
-        name = self.published[result] if named_as_output else self.layer_names.fresh(wish)
+        name = self.published.get(result)
+        if name is None or (self.version > 10 and name != node.name):
+            name = self.layer_names.fresh(node.name.replace(node.op, kind.partition("-")[0]))
         self._name(self._layer(kind, name, node.operands, node.outputs, data), node.outputs)
 
     def _result(self, id: int, name: str, value: Value) -> None:
@@ -161,7 +161,8 @@ class Writer:
         ports = add(layer, side)
         for id, value in enumerate(values, first):
             port = add(ports, "port", {"id": id, "precision": precision(value.tensor.dtype)})
-            for size in value.tensor.dims or ():
+            # The sizes are only hints, and OpenVINO 2021.4 refuses the -1 that stands for an unknown one.
+            for size in (value.tensor.dims or ()) if self.version > 10 or value.tensor.is_static else ():
                 add(port, "dim").text = str(size if is_known(size) else -1)
 
 

@@ -85,7 +85,7 @@ def scan(
         inputs[place] = inner.Gather(inputs[place], counter, axis=axis)
     step = _finished(inner, [going, *_inlined(inner, body, inputs)])
     steps = g.size(values[states], axes[0])
-    results = g.Loop(steps, None, *outer, body=step, captures=len(values) - states, outputs=len(body.outputs))
+    results = list(g.Loop(steps, None, *outer, body=step, captures=len(values) - states, outputs=len(body.outputs)))
     for place, backwards in enumerate(scan_output_directions or (), states):
         results[place] = _reversed(g, results[place], 0) if backwards else results[place]
     for place, axis in enumerate(scan_output_axes or (), states):

@@ -91,6 +91,8 @@ def clip(g: Translator, x: Value, low: Value | None = None, high: Value | None =
     bounds = [np.nan if literal(bound) is None else float(literal(bound).item()) for bound in (low, high)]
     if is_float(x.tensor.dtype) and np.isfinite(bounds).all() and bounds[0] <= bounds[1]:
         return g.layer("Clamp-1", x, min=bounds[0], max=bounds[1])
+    if bounds[0] > bounds[1]:
+        low = high  # the same result, but OpenVINO would fuse the two into a Clamp that it refuses
     x = x if low is None else g.Max(x, g.scalar(low))
     return x if high is None else g.Min(x, g.scalar(high))
 

@@ -31,7 +31,6 @@ def sequence(
     linear_before_reset: int = 0,
 ) -> list[Value]:
     op, size, directions = g.node.op, int(hidden_size or r.tensor.shape[2]), 2 if direction == "bidirectional" else 1
-    require(not (clip and op == "LSTM"), "IR would clip the cell state too")
 
     def batch_first(value: Value) -> Value:
         return value if layout else g.Transpose(value, perm=(1, 0, 2))

@@ -37,7 +37,9 @@ def reduction(g: Translator, x: Value, axes: Any = None, *, keepdims: int, noop_
 
 @translates("ReduceLogSumExp")
 def log_sum_exp(g: Translator, x: Value, *axes: Value, keepdims: int, **options: Any) -> Value:
-    largest = float(np.finfo(np.float16 if dtype_of(x) == np.float16 else np.float32).max)
+    if dtype_of(x).itemsize < 4:
+        return g.CastLike(g.ReduceLogSumExp(g.cast(x, np.float32), *axes, keepdims=keepdims, **options), x)
+    largest = float(np.finfo(np.float32).max)
     peak = g.Clip(g.ReduceMax(x, *axes, **options), -largest, largest)  # finite, so that inf - inf cannot arise
     y = g.Add(g.ReduceLogSum(g.Exp(g.Sub(x, peak)), *axes, **options), peak)
     return y if keepdims else g.ReduceMax(y, *axes, keepdims=0, **options)
@@ -61,7 +63,10 @@ def top_k(g: Translator, x: Value, k: Value, *, axis: int, largest: int, **_: An
 def place_of_extreme(g: Translator, x: Value, *, axis: int, keepdims: int, select_last_index: int) -> Value:
     searched = g.Slice(x, [-1], [-(2**63)], [axis], [-1]) if select_last_index else x
     _, place = g.TopK(searched, [1], axis=axis, largest=int(g.node.op == "ArgMax"), outputs=2)
-    place = g.Sub(g.Sub(g.size(x, axis), 1), place) if select_last_index else place
+    if select_last_index:
+        place = g.Sub(g.Sub(g.size(x, axis), 1), place)
+    elif keepdims and g.version == 10:
+        place = g.Max(place, 0)  # OpenVINO 2021.4 loses an output that comes straight from the indices
     return place if keepdims else g.Squeeze(place, [axis])
 
 

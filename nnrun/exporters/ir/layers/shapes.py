@@ -15,7 +15,7 @@ renames({"Squeeze": "Squeeze-1", "Unsqueeze": "Unsqueeze-1", "Tile": "Tile-1"})
 renames({"Expand": "Broadcast-3"}, mode="bidirectional")
 
 translates("Reshape")(lambda g, x, shape, *, allowzero: g.layer("Reshape-1", x, shape, special_zero=not allowzero))
-translates("Transpose")(lambda g, x, *, perm: g.layer("Transpose-1", x, list(perm or ())))
+translates("Transpose")(lambda g, x, *, perm: g.layer("Transpose-1", x, list(perm or range(x.tensor.ndim)[::-1])))
 translates("Concat")(lambda g, *inputs, axis: g.layer("Concat-1", *inputs, axis=axis))
 translates("Size")(lambda g, x: g.ReduceProd(g.Shape(x), [0], keepdims=0) if x.tensor.dims != () else g.constant(1))
 

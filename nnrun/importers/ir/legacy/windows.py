@@ -58,7 +58,7 @@ def convolution(
 def deconvolution(
     g: Emitter, x: Value, *inputs: Value, output: int, group: int = 1, layer: XmlLayer, reader: LegacyReader
 ) -> Value:
-    """With `auto_pad` it transposes a convolution padded that way, as ONNX does. Else the port may add output padding."""
+    """With `auto_pad` it transposes a convolution padded that way. Only the port tells of output padding."""
     layer = _as_v10(layer)
     shape = (x.tensor.shape[1], output // group, *layer.get("kernel", Ints))
     operands, geometry = (x, *_parameters(g, layer, reader, shape, inputs)), v10.geometry(layer) | {"group": group}

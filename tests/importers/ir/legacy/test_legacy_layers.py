@@ -1,5 +1,7 @@
 """Legacy layer types and spellings, in small files written here, against plain NumPy."""
 
+# ruff: noqa: E501  # a row of a table is a line
+
 import numpy as np
 import pytest
 
