@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
-from nnrun.graph import Value
+from nnrun.graph import Type, Value
 from nnrun.graph.errors import ModelError, UnsupportedError
 from nnrun.ops import Emitter
 
@@ -51,6 +51,9 @@ class Converter:
                 raise ModelError(f"its input {name!r} is missing")
             if kind in (int, float, str) and not isinstance(value, kind):
                 raise ModelError(f"its attribute {name!r} must be of the type {kind.__name__}")
+        for name, value in attributes.items():
+            if isinstance(value, Type):
+                raise ModelError(f"its attribute {name!r} cannot be a type")
         results = self.function(*bound.args, **bound.kwargs)
         return [results] if isinstance(results, Value) else list(results)
 

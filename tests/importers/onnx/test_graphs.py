@@ -224,6 +224,7 @@ def test_operators_that_the_user_registers_run(monkeypatch):
         ("y = com.microsoft.Gelu<fast = 1>(x)", "'fast'"),
         ("y = Softmax<axis = 0.5>(x)", "'axis' is FLOAT, and must be INT"),
         ('y = com.microsoft.QuickGelu<alpha = "big">(x)', "'alpha' must be of the type float"),
+        ("y = ImageScaler<bias: type_proto = float[2]>(x)", "'bias' cannot be a type"),
         ("y = Concat(x, x)", "'axis'"),
         ("y = Add(x)", "missing"),
         ('y = com.microsoft.FusedMatMul("", x)', "input 'a' is missing"),
