@@ -154,6 +154,14 @@ def test_bodies_refer_to_the_outer_scope():
             assert_close(actual, expected)
 
 
+def test_a_loop_with_only_a_trip_count():
+    def build(g, x):
+        body = graph_of(lambda g, i, go, x: [go, g.Neg(x)], i=np.array(0), go=np.array(True), x=X)
+        return g.Loop(3, None, x, body=body, captures=1)
+
+    assert_close(in_onnxruntime(exported(graph_of(build, x=X)), x=X)[0], np.stack([-X] * 3))
+
+
 def test_a_variable_becomes_an_input_and_an_output():
     def build(g, x):
         total = g.Add(g.ReadState(g.Expand(np.float32(0), g.Shape(x)), variable="total"), x)

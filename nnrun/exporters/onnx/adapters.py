@@ -168,3 +168,9 @@ def plain_transposed_windows(s: Spelling, node: Node) -> None:
 def infinity_as_nan(s: Spelling, node: Node) -> None:
     target = dtype_name(node.outputs[0].tensor.dtype)
     _refuse_if(target.endswith("fnuz") and node.attributes["saturate"], f"that saturates infinity as {target}")
+
+
+@adapter("Loop")
+def stated_omissions(s: Spelling, node: Node) -> None:
+    """The trip count and the condition are optional, yet must both be listed."""
+    s.inputs += [None] * (2 - len(s.inputs))

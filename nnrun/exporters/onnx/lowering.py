@@ -16,6 +16,7 @@ from nnrun.transforms.rewrite import Rule, rewrite, rule
 
 #: For each element type, those that hold all its values, the best first.
 WIDER = {
+    **dict.fromkeys(["int2", "uint2", "int4", "uint4"], ("int8", "int32", "int64")),
     **dict.fromkeys(["int8", "uint8", "int16", "uint16", "int32"], ("int32", "int64")),
     **dict.fromkeys(["uint32", "int64"], ("int64",)),
     **dict.fromkeys(["float16", "bfloat16", "float32"], ("float32",)),

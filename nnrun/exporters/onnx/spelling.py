@@ -53,9 +53,12 @@ def spell_form(node: Node, opset: int) -> Spelling:
     for before, adapt in ADAPTERS.get(node.op, ()):
         if opset < before:
             adapt(spelling, node)
-    for name, x in spelling.attributes.items():
-        if name not in schema.attributes or (isinstance(x, str) and opset < LATER_VALUES.get((node.op, name, x), 0)):
-            raise Misfit(f"with {name}={x}")
+    if unknown := [
+        f"{name}={x}"
+        for name, x in spelling.attributes.items()
+        if name not in schema.attributes or (isinstance(x, str) and opset < LATER_VALUES.get((node.op, name, x), 0))
+    ]:
+        raise Misfit(f"with {' and '.join(unknown)}")
     if len(spelling.inputs) not in schema.input_counts:
         raise Misfit(f"with {len(spelling.inputs)} inputs")
     if len(node.outputs) > schema.most_outputs:

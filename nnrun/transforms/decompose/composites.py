@@ -46,6 +46,24 @@ def geglu(g: Emitter, gate: Value, x: Value, *, approximate: str) -> Value:
     return g.Mul(g.Gelu(gate, approximate=approximate), x)
 
 
+@decomposition("Log1p")
+def log1p(g: Emitter, x: Value) -> Value:
+    """The quotient makes up for what the addition rounds away."""
+    wide = widened(g, x)
+    total = g.Add(wide, 1.0)
+    y = g.Mul(g.Log(total), g.Div(wide, g.Sub(total, 1.0)))
+    return cast(g, g.Where(g.Or(g.Equal(total, 1.0), g.Equal(total, np.inf)), wide, y), dtype_of(x))
+
+
+@decomposition("Expm1")
+def expm1(g: Emitter, x: Value) -> Value:
+    """Near zero, where the subtraction would cancel, it is tanh(x / 2) * (exp(x) + 1)."""
+    wide = widened(g, x)
+    power = g.Exp(wide)
+    near_zero = g.Mul(g.Tanh(g.Mul(wide, 0.5)), g.Add(power, 1.0))
+    return cast(g, g.Where(g.Less(g.Abs(wide), 1.0), near_zero, g.Sub(power, 1.0)), dtype_of(x))
+
+
 @decomposition("CastLike")
 def cast_like(g: Emitter, x: Value, model: Value, **rounding: Any) -> Value:
     return g.Cast(x, to=dtype_of(model), **rounding)

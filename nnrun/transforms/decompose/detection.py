@@ -96,5 +96,5 @@ def _suppressed(g: Emitter, boxes: Value, scores: Value, ranks: Value, threshold
     # ONNX would turn an inverted box the right way round. Here it must overlap nothing, so it is made empty.
     low, high = _halves(g, g.Reshape(boxes, vector(g, -1, ranks, 4)))
     boxes, flat = g.Concat(low, g.Max(low, high), axis=-1), g.Reshape(scores, vector(g, -1, 1, ranks))
-    kept = g.NonMaxSuppression(boxes, flat, ranks, [float(threshold)], np.array([LOWEST]))
+    kept = g.NonMaxSuppression(boxes, flat, ranks, [min(float(threshold), 1.0)], np.array([LOWEST]))
     return g.Reshape(g.ScatterND(filled(g, g.Shape(flat), DROPPED), kept, g.GatherND(flat, kept)), g.Shape(scores))
