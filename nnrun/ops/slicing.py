@@ -72,7 +72,7 @@ def Split(
     x: Array, split: Array | None = None, *, axis: int = 0, num_outputs: int | None = None, outputs: int
 ) -> tuple[Array, ...]:
     axis = normal_axis(axis, x.ndim)
-    sizes = _split_sizes(x.shape[axis], split, num_outputs or outputs)
+    sizes = _split_sizes(x.shape[axis], split, _parts(num_outputs, outputs))
     return tuple(x[(slice(None),) * axis + (slice(end - size, end),)] for size, end in zip(sizes, accumulate(sizes)))
 
 
@@ -82,8 +82,13 @@ def split_shape(
 ) -> list[Shape]:
     if split is not None and split.contents is None:
         return [resized(x.shape, axis, Dim()) for _ in range(outputs)]
-    sizes = _split_sizes(x.shape[normal_axis(axis, x.ndim)], split, num_outputs or outputs)
+    sizes = _split_sizes(x.shape[normal_axis(axis, x.ndim)], split, _parts(num_outputs, outputs))
     return [resized(x.shape, axis, size) for size in sizes]
+
+
+def _parts(num_outputs: int | None, outputs: int) -> int:
+    require(num_outputs in (None, outputs), f"num_outputs is {num_outputs}, but it has {outputs} outputs")
+    return outputs
 
 
 def _split_sizes(total: Any, split: Operand | None, parts: int) -> list[Any]:

@@ -1,6 +1,7 @@
 """The files that hold a model's external data."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,22 +24,13 @@ class ExternalData:
         """A function that gives these bytes. Only it complains if they are absent, so that the model still dumps."""
         if location not in self.paths:
             self.paths[location] = self._find(location)
-        path, end = self.paths[location], offset + length
+        return partial(self._read, self.paths[location], offset, length)
 
-        def read() -> Array:
-            data = self._contents(path, end)
-            if len(data) < end:
-                raise MissingWeightsError(
-                    f"The weights file {path} is cut short: it has {len(data):,} bytes, and the model needs at least "
-                    f"{end:,}. Download or copy it again."
-                )
-            return np.frombuffer(data, np.uint8, length, offset)
-
-        return read
-
-    def _contents(self, path: Path, needed: int) -> Buffer:
+    def _read(self, path: Path, offset: int, length: int) -> Array:
+        needed = offset + length
         if path in self.held:
-            return self.held[path]
+            _require_size(path, len(self.held[path]), needed)
+            return np.frombuffer(self.held[path], np.uint8, length, offset)
         if self.source.path is None and self.source.weights is None:
             raise MissingWeightsError(
                 f"The model keeps weights in {path}, but was not read from a folder. "
@@ -46,7 +38,8 @@ class ExternalData:
             )
         try:
             if path.is_file():
-                return read_file(path, lazy=False)
+                _require_size(path, path.stat().st_size, needed)
+                return np.fromfile(path, np.uint8, length, offset=offset)
             problem = "there is no such file"
         except OSError as error:
             problem = error.strerror or str(error)
@@ -72,3 +65,11 @@ class ExternalData:
             except OSError:
                 pass  # reported when the weights are needed
         return path
+
+
+def _require_size(path: Path, found: int, needed: int) -> None:
+    if found < needed:
+        raise MissingWeightsError(
+            f"The weights file {path} is cut short: it has {found:,} bytes, and the model needs at least {needed:,}. "
+            "Download or copy it again."
+        )

@@ -255,6 +255,11 @@ def test_functions_that_multiply_without_end_are_refused():
         load(parsed("(float[2] x) => (y) { y = custom.F0(x) }" + " ".join(functions)))
 
 
+def test_a_split_into_more_parts_than_it_has_outputs_fails_at_once():
+    with pytest.raises(nnrun.Error, match="but it has 2 outputs"):
+        run(*one_node("Split", X, num_outputs=2**40, outputs=2))
+
+
 def test_a_newer_opset_is_named():
     with pytest.raises(UnsupportedError, match="opset 99"):
         load(parsed("(float[2] x) => (y) { y = Relu(x) }", opset=99))
