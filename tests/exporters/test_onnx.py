@@ -30,7 +30,7 @@ def op_types(model):
     return [node.op_type for node in model.graph.node]
 
 
-@pytest.mark.parametrize("opset, at_least", [(None, 1560), (13, 1045), (20, 1200), (29, 1560)])
+@pytest.mark.parametrize("opset, at_least", [(None, 1570), (13, 1080), (20, 1200), (29, 1570)])
 def test_node_cases_survive_a_round_trip(opset, at_least):
     """Every case that nnrun passes is either refused, or passes the checker and gives the same answers."""
     survivors = 0
