@@ -100,14 +100,16 @@ class Writer:
         self._name(self._layer(kind, name, node.operands, node.outputs, data), node.outputs)
 
     def _result(self, id: int, name: str, value: Value) -> None:
-        if (
-            self.is_main
-            and self.published.get(value) != name
-            and not (value in self.graph.inputs and value.name == name)
-        ):
-            source, value = value, _like(value)  # a tensor of its own, to bear the name
-            self._name(self._convert(name, source, value), [value], name)
+        bears_name = self.published.get(value) == name or (value.name == name and value in self.graph.inputs)
+        if self.is_main and not bears_name:
+            source, value = value, _like(value)
+            self._name(self._copy(name, source, value), [value], name)
         self._layer("Result-1", self.layer_names.fresh(f"{name}/sink_port_0"), [value], [], {}, id)
+
+    def _copy(self, name: str, source: Value, result: Value) -> Element:
+        if self.version == 10 and source.tensor.dtype == "int64":  # OpenVINO 2021.4 would drop a Convert and its name
+            return self._layer("Maximum-1", name, [source, source], [result], {"auto_broadcast": "numpy"})
+        return self._convert(name, source, result)
 
     def _convert(self, name: str, source: Value, result: Value) -> Element:
         return self._layer(

@@ -100,6 +100,7 @@ GRAPHS = {
     "wrapping": lambda g, x: g.Pad(x, [8, 2], None, [2], mode="wrap"),
     "the given scale": lambda g, x: g.Resize(x, None, np.float32([1, 1, 0.6, 1.7]), mode="linear"),
     "sizes on some axes": lambda g, x: g.Resize(x, None, None, [11, 4], axes=(2, 3)),
+    "channels last": lambda g, x: g.Resize(x, None, np.float32([1, 2, 2, 1]), mode="linear"),
     "uneven parts": lambda g, x: g.Split(x, axis=2, num_outputs=3, outputs=3),
     "places": lambda g, x: g.ArgMax(x, axis=1),
     "two levels": lambda g, x: g.Relu(g.FakeQuantize(x, 0.0, 1.0, -1.0, 2.0, levels=2)),

@@ -78,7 +78,7 @@ def dequantize(
 @translates("DynamicQuantizeLinear")
 def quantize_dynamically(g: Translator, x: Value) -> list[Value]:
     low, high = g.Min(g.ReduceMin(x, keepdims=0), 0.0), g.Max(g.ReduceMax(x, keepdims=0), 0.0)
-    scale = g.Where(g.Equal(high, low), 1.0, g.Div(g.Sub(high, low), 255.0))
+    scale = g.Add(g.Div(g.Sub(high, low), 255.0), g.CastLike(g.Equal(high, low), x))  # 1 for a tensor of zeros
     zero = g.cast(g.Round(g.Clip(g.Div(g.Neg(low), scale), 0.0, 255.0)), np.uint8)
     return [g.QuantizeLinear(x, scale, zero), scale, zero]
 

@@ -39,7 +39,8 @@ def sequence(
     batch = g.Shape(x, end=1)
     zeros = g.Expand(g.like(x, 0), g.Concat(batch, [directions, size], axis=0))
     states = [zeros if state is None else batch_first(state) for state in (hidden, cell)[: 1 + (op == "LSTM")]]
-    lengths = g.Expand(g.size(x, 1), batch) if lengths is None else lengths
+    whole = lengths is None
+    lengths = g.Expand(g.size(x, 1), batch) if whole else lengths
     bias = g.like(x, np.zeros((directions, 2 * w.tensor.shape[1]))) if bias is None else bias
     weights = [w, r, _added_biases(g, bias, size, linear_before_reset)]
     if op == "LSTM":
@@ -52,6 +53,8 @@ def sequence(
     shapes = [(count, directions, steps, size), *[(count, directions, size)] * len(states)]
     gives = [TensorType(dtype_of(x), shape) for shape in shapes]
     y, *last = g.layer(f"{op}Sequence-5", x, *states, lengths, *weights, gives=gives, **data)
+    if g.version == 10 and direction == "forward" and whole:
+        last[0] = g.Gather(y, -1, axis=2)  # the same, but OpenVINO 2021.4 fails if nothing reads the first output
     return [g.Transpose(y, perm=(0, 2, 1, 3) if layout else (2, 1, 0, 3)), *map(batch_first, last)]
 
 

@@ -63,10 +63,7 @@ def top_k(g: Translator, x: Value, k: Value, *, axis: int, largest: int, **_: An
 def place_of_extreme(g: Translator, x: Value, *, axis: int, keepdims: int, select_last_index: int) -> Value:
     searched = g.Slice(x, [-1], [-(2**63)], [axis], [-1]) if select_last_index else x
     _, place = g.TopK(searched, [1], axis=axis, largest=int(g.node.op == "ArgMax"), outputs=2)
-    if select_last_index:
-        place = g.Sub(g.Sub(g.size(x, axis), 1), place)
-    elif keepdims and g.version == 10:
-        place = g.Max(place, 0)  # OpenVINO 2021.4 loses an output that comes straight from the indices
+    place = g.Sub(g.Sub(g.size(x, axis), 1), place) if select_last_index else place
     return place if keepdims else g.Squeeze(place, [axis])
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.exporters.ir.table import Translator, dtype_of, require, translates
-from nnrun.graph import TensorType, Value
+from nnrun.graph import TensorType, Value, differ
 from nnrun.ops.windows import Ints
 
 TRANSFORMATIONS = ("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners", "tf_half_pixel_for_nn")
@@ -34,6 +34,11 @@ def resize(
     listed = [axis % rank for axis in axes or range(rank)]
     by_sizes = sizes is not None and sizes.tensor.dims != (0,)
     require(not by_sizes or keep_aspect_ratio_policy == "stretch", "IR cannot keep the aspect ratio")
+    if g.version == 10 and rank == 4 and _resizes_channels_last(x, g.result):
+        # OpenVINO 2021.4 resizes only the last axes.
+        moved = g.node.attributes | {"axes": tuple((0, 2, 3, 1)[axis] for axis in listed)}
+        y = g.Resize(g.Transpose(x, perm=(0, 3, 1, 2)), roi, scales, sizes, **moved)
+        return g.Transpose(y, perm=(0, 2, 3, 1))
     data = {
         "mode": "linear_onnx" if mode == "linear" else mode,
         "shape_calculation_mode": "sizes" if by_sizes else "scales",
@@ -57,6 +62,10 @@ def resize(
     else:
         sizes = g.cast(g.Mul(old, scales), np.int64)
     return g.layer("Interpolate-4", x, sizes, scales, listed, **data)
+
+
+def _resizes_channels_last(x: Value, y: Value) -> bool:
+    return differ(x.tensor.shape[1], y.tensor.shape[1]) and x.tensor.shape[3] == y.tensor.shape[3]
 
 
 @translates("GridSample")

@@ -15,7 +15,7 @@ from nnrun.importers.ir.operands import FLOAT32, INT64, cast
 from nnrun.ops import Emitter
 from nnrun.ops.detection_output import CORNER
 
-same_as_v10("CTCGreedyDecoder")
+same_as_v10("CTCGreedyDecoder", "Proposal", "PSROIPooling", "RegionYolo", "ReorgYolo", "ROIPooling")
 
 
 def _resized(g: Emitter, x: Value, others: tuple[Value, ...], layer: XmlLayer, **filtering: Any) -> Value:

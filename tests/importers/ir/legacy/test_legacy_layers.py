@@ -290,6 +290,27 @@ def test_a_factor_follows_a_new_input_size():
     assert [type.shape for type in model.outputs.values()] == [(3, 4, 14, 16)]
 
 
+def test_region_yolo_squashes_all_but_the_sizes_of_its_boxes():
+    x = noise(1, 12, 2, 2)
+    expected = sigmoid(x)
+    expected[:, [2, 3, 8, 9]] = x[:, [2, 3, 8, 9]]
+    check("RegionYolo", 'coords="4" classes="1" num="6" mask="0,1" do_softmax="0" axis="1" end_axis="3"', expected, [x])
+
+
+def test_prior_boxes_take_their_sizes_from_tensors():
+    inputs, variances = [noise(1, 8, 1, 2), noise(1, 3, 10, 20)], [0.1, 0.1, 0.2, 0.2] * 2
+    expected = np.array([[[0.15, 0.3, 0.35, 0.7, 0.65, 0.3, 0.85, 0.7], variances]])
+    common = 'clip="0" step="10" offset="0.5" variance="0.1,0.1,0.2,0.2"'
+    check("PriorBox", f'min_size="4" max_size="" aspect_ratio="" flip="1" {common}', expected, inputs)
+    check("PriorBoxClustered", f'width="4" height="4" img_h="0" img_w="0" {common}', expected, inputs)
+
+
+def test_detection_output_with_the_leftovers_of_caffe():
+    data = 'num_classes="2" keep_top_k="2" nms_threshold="0.5" clip="1" input_height="-1" input_width="-1" eta="1.0"'
+    inputs = [np.zeros((1, 4), "f"), np.float32([[0.1, 0.9]]), np.float32([[[0.5, 0.5, 1.5, 1], [0.1] * 4]])]
+    check("DetectionOutput", data, np.array([[[[0, 1, 0.9, 0.5, 0.5, 1, 1], [-1, 0, 0, 0, 0, 0, 0]]]]), inputs)
+
+
 def step(type, x, states, w, bias):
     """One step of a cell, by the equations in OpenVINO's specification."""
     gates = np.split(np.hstack([x, states[0]]) @ w.T + bias, len(w) // 3, axis=1)
