@@ -53,6 +53,7 @@ class Draft:
         #: The questions asked since the last group was planned, each with its possible answers.
         self.questions: dict[str, Sequence[str]] = {}
         self._reserved: dict[Value, View] = {}
+        self._shared: dict[Hashable, View] = {}
         self._chain: Chain | None = None
 
     @property
@@ -77,6 +78,11 @@ class Draft:
         """Whether kernels can take these tensors: float32, and not empty."""
         types = [self.type(value) for value in values if value is not None]
         return all(type.dtype == np.float32 and type.is_static and 0 not in type.shape for type in types)
+
+    def is_bytes(self, value: Value) -> bool:
+        """Whether it is a tensor of 8-bit integers that the arena can hold as floats."""
+        type = self.type(value)
+        return type.dtype in (np.uint8, np.int8) and type.is_static and 0 not in type.shape
 
     def is_constant(self, *values: Value | None) -> bool:
         return all(value is None or value.weights is not None or value in self.constants for value in values)
@@ -129,7 +135,14 @@ class Draft:
     def output(self, value: Value, order: Sequence[int] | None = None) -> View:
         """Memory for a result. Only the innermost axis is sure to be as `order` says, and to have no gaps."""
         self.views[value] = self._home(value, tuple(range(len(self.shape(value))) if order is None else order))
+        self.views[value].buffer.dtype = self.type(value).dtype
         return self.views[value]
+
+    def once(self, key: Hashable, make: Callable[[], View]) -> View:
+        """An intermediate that several steps need, planned by the first of them."""
+        if key not in self._shared:
+            self._shared[key] = make()
+        return self._shared[key]
 
     def _home(self, value: Value, order: Ints) -> View:
         """Prefers a place that saves the value's users a copy."""

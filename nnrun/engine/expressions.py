@@ -8,6 +8,8 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from nnrun.engine.draft import Draft
 from nnrun.graph import Node
 
@@ -35,11 +37,17 @@ def _elu(x: Expression, alpha: float) -> Expression:
     return "where", x, x, ("multiply", ("subtract", ("exp", x), 1), alpha)
 
 
+def quantized(x: Expression, scale: Expression, zero_point: Expression, dtype: Any) -> Expression:
+    return "saturate", ("to_steps", x, scale, zero_point or 0), int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+
+
 #: Each takes a node's inputs and attributes, and gives None for a form that it does not cover.
 EXPRESSIONS: dict[str, Callable[..., Expression]] = {
     "Abs": _applying("absolute"),
     "Add": _applying("add"),
+    "Cast": lambda x, **_: ("multiply", x, 1),
     "Clip": _clip,
+    "DequantizeLinear": lambda x, scale, zero_point=None, **_: ("from_steps", x, scale, zero_point or 0),
     "Div": _applying("divide"),
     "Elu": _elu,
     "Erf": _applying("erf"),
@@ -54,6 +62,7 @@ EXPRESSIONS: dict[str, Callable[..., Expression]] = {
     "Neg": lambda x: ("multiply", x, -1),
     "Pow": _power,
     "PRelu": _applying("leaky"),
+    "QuantizeLinear": lambda x, scale, zero_point=None, *, dtype, **_: quantized(x, scale, zero_point, dtype),
     "Reciprocal": lambda x: ("divide", 1, x),
     "Relu": lambda x: _clip(x, 0),
     "Round": _applying("round_to_even"),
@@ -69,11 +78,28 @@ EXPRESSIONS: dict[str, Callable[..., Expression]] = {
 
 def expression(draft: Draft, node: Node) -> Expression:
     """The node in terms of its inputs, with numbers for constants of one element. None if no kernel computes it."""
-    floats = node.inputs[1:] if node.op == "Where" else node.inputs[:1] if node.op == "Pow" else node.inputs
-    if node.op not in EXPRESSIONS or not draft.is_native(*floats, *node.outputs):
+    if node.op not in EXPRESSIONS or not _has_native_types(draft, node):
         return None
     operands = [
         float(draft.array(x).item()) if x is not None and draft.is_constant(x) and draft.type(x).size == 1 else x
         for x in node.inputs
     ]
-    return EXPRESSIONS[node.op](*operands, **node.attributes)
+    extra = {"dtype": draft.type(node.outputs[0]).dtype} if node.op == "QuantizeLinear" else {}
+    return EXPRESSIONS[node.op](*operands, **node.attributes, **extra)
+
+
+def _has_native_types(draft: Draft, node: Node) -> bool:
+    (first, *others), result = node.operands, node.outputs[0]
+    match node.op:
+        case "Where":
+            return draft.is_native(*others, result)
+        case "Pow":
+            return draft.is_native(first, result)
+        case "Cast":
+            return (draft.is_bytes(first) or draft.type(first).dtype == np.bool_) and draft.is_native(result)
+        case "QuantizeLinear" | "DequantizeLinear":
+            real, steps = (first, result) if node.op == "QuantizeLinear" else (result, first)
+            per_tensor = all(draft.shape(x) in ((), (1,))[: 1 + len(draft.shape(first))] for x in others)
+            usual = node.attributes.get("precision") in (None, np.float32)
+            return draft.is_native(real, others[0]) and draft.is_bytes(steps) and per_tensor and usual
+    return draft.is_native(first, *others, result)

@@ -11,7 +11,7 @@ from nnrun.engine.expressions import Expression, expression
 from nnrun.graph import Node, Value
 
 #: The operators that take an epilogue, with the axis of their results' channels.
-CHANNEL_AXIS = {"Conv": 1, "ConvTranspose": 1, "MatMul": -1}
+CHANNEL_AXIS = {"Conv": 1, "ConvTranspose": 1, "MatMul": -1, "MatMulInteger": -1}
 MAX_CHAIN = 12
 
 
@@ -20,6 +20,8 @@ class Epilogue:
     """What follows a convolution or product: each part is optional, and the order is fixed."""
 
     nodes: list[Node]
+    #: Only of an integer product, which has one always.
+    scale: Value | None = None
     bias: Value | None = None
     residual: Value | None = None
     #: A function of the result and of numbers or per-channel constants.
@@ -41,11 +43,10 @@ def fused(nodes: list[Node], draft: Draft) -> list[list[Node]]:
     for node in nodes:
         if node in taken:
             continue
+        found: Attention | Epilogue | None = scaled_product(draft, node, taken.__contains__)
         if node.op in CHANNEL_AXIS and draft.is_native(*node.inputs, *node.outputs):
             found = attention(draft, node, taken.__contains__) or epilogue(draft, node, taken.__contains__)
-            group = found.nodes
-        else:
-            group = [*_elementwise_sources(draft, node, groups), node]
+        group = found.nodes if found else [*_elementwise_sources(draft, node, groups), node]
         taken.update(group)
         groups[group[-1]] = group
     return [groups[node] for node in nodes if node in groups]
@@ -65,7 +66,7 @@ def _elementwise_sources(draft: Draft, node: Node, groups: dict[Node, list[Node]
 def follower(draft: Draft, node: Node, excluded: Callable[[Node], bool] = lambda _: False) -> Node | None:
     """The only user of the node's result, if it gives a result of the same shape."""
     user = draft.sole_user(node.outputs[0])
-    if user is None or excluded(user) or draft.type(user.outputs[0]) != draft.type(node.outputs[0]):
+    if user is None or excluded(user) or draft.type(user.outputs[0]).dims != draft.type(node.outputs[0]).dims:
         return None
     return user
 
@@ -74,7 +75,28 @@ def epilogue(draft: Draft, first: Node, excluded: Callable[[Node], bool]) -> Epi
     found = Epilogue([first], bias=first.inputs[2] if len(first.inputs) > 2 else None)
     if first.op == "MatMul" and min(len(draft.shape(x)) for x in first.operands) < 2:
         return found  # a vector's axis is missing from the result
-    shape = draft.shape(first.outputs[0])
+    return _extended(draft, found, excluded)
+
+
+def scaled_product(draft: Draft, first: Node, excluded: Callable[[Node], bool]) -> Epilogue | None:
+    """An integer product with constant weights, whose result becomes float32 and is scaled by column."""
+    if first.op != "MatMulInteger" or not all(map(draft.is_bytes, first.operands)):
+        return None
+    x, w, x_zero, w_zero = [*first.inputs, None, None][:4]
+    if not (x and w and draft.is_constant(w, w_zero) and len(draft.shape(w)) == 2 <= len(draft.shape(x))):
+        return None
+    cast = follower(draft, first, excluded)
+    product = cast and cast.op == "Cast" and follower(draft, cast, excluded)
+    scale = cast and product and product.op == "Mul" and _other_operand(product, cast.outputs[0])
+    if not (cast and product and scale and draft.is_native(scale)) or (x_zero and draft.type(x_zero).size > 1):
+        return None
+    if draft.type(scale).size != (1, *draft.shape(scale))[-1]:
+        return None
+    return _extended(draft, Epilogue([first, cast, product], scale), excluded)
+
+
+def _extended(draft: Draft, found: Epilogue, excluded: Callable[[Node], bool]) -> Epilogue:
+    first, shape = found.nodes[0], draft.shape(found.nodes[0].outputs[0])
 
     def is_per_channel(operand: Expression) -> bool:
         if not isinstance(operand, Value):

@@ -9,7 +9,7 @@ from nnrun.graph import Array, Node, Type, Value
 
 
 class Kernel(NamedTuple):
-    """Stands for the address of a compiled kernel, such as "gemm.gemm"."""
+    """Stands for the address of a compiled kernel, such as "gemm.float32"."""
 
     name: str
 

@@ -64,7 +64,7 @@ class Stage:
                 case Put(value, view):
                     _array(view, memory)[...] = held[value]
                 case Take(value, source):
-                    held[value] = _array(source, memory).copy() if isinstance(source, View) else source()
+                    held[value] = _detached(_read(source, held, memory), memory)
                 case Evaluate(node, sources):
                     inputs = [_read(source, held, memory) for source in sources]
                     results = evaluate(node, inputs, run.state, run.bodies(node))
@@ -97,7 +97,7 @@ def _array(view: View, arena: Array) -> Array:
 
 def _read(source: Any, held: dict[Value, Data], arena: Array) -> Data:
     if isinstance(source, View):
-        return _array(source, arena)
+        return _array(source, arena).astype(source.buffer.dtype or np.float32, copy=False)
     return held[source] if isinstance(source, Value) else source and source()
 
 

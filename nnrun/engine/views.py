@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from nnrun.graph import Array
 
 Ints = tuple[int, ...]
@@ -19,6 +21,8 @@ class Buffer:
     contents: Callable[[], Array] | None = None
     #: Lies in the memory of the thread that uses it, and not in the arena.
     local: bool = False
+    #: What Python is to see, if the floats stand for 8-bit integers.
+    dtype: np.dtype | None = None
     #: The first and the last action that use it, and its place once all those are known.
     first: int = -1
     last: int = -1
@@ -73,6 +77,13 @@ class View(NamedTuple):
             strides.append(stride)
             left, stride = left // size, stride * size
         return View(self.buffer, self.offset, shape, tuple(reversed(strides)))
+
+
+def with_shape(view: View, shape: Ints) -> View:
+    """For reshapes that any strides allow: adding axes of size 1, and splitting one."""
+    result = view.reshaped(shape)
+    assert result is not None
+    return result
 
 
 def dense_strides(shape: Ints, order: Sequence[int] | None = None) -> Ints:

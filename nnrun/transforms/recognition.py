@@ -52,6 +52,12 @@ def clipped_hard_swish(g: Emitter, node: Node, x: Value) -> Value | None:
     return g.HardSwish(x) if _is_like(node, x) else None
 
 
+@rule("Min(Max(x, const(low)), const(high))")
+def clip(g: Emitter, node: Node, x: Value, low: Value, high: Value) -> Value | None:
+    bounds = scalar(low), scalar(high)
+    return g.Clip(x, *bounds) if _is_like(node, x) and None not in bounds and not np.isnan(bounds).any() else None
+
+
 def _averages_last_axis(mean: Any) -> bool:
     node, rank = mean.producer, len(mean.tensor.dims or ())
     return bool(node.attributes["keepdims"]) and rank > 0 and scalar(node.inputs[1]) in (-1, rank - 1)
@@ -81,4 +87,4 @@ def affine_into_layer_norm(g: Emitter, node: Node, y: Any, x: Value, scale: Valu
     return g.LayerNormalization(x, g.Mul(scale, numbers), g.Mul(bias, numbers), **norm.attributes)
 
 
-RECOGNITION = [gelu, tanh_gelu, swish, gated_hard_swish, clipped_hard_swish, layer_norm, affine_into_layer_norm]
+RECOGNITION = [clip, gelu, tanh_gelu, swish, gated_hard_swish, clipped_hard_swish, layer_norm, affine_into_layer_norm]

@@ -37,6 +37,30 @@ def branches(g, x):
     return conv(4, 56, 3, 3)(g, g.Concat(*parts, axis=1))
 
 
+def integers(*shape, dtype=np.int8):
+    return (noise(*shape) * 90).clip(-128, 127).astype(np.int8).view(dtype)
+
+
+def dynamic_product(g, x, r):
+    steps, scale, zero = g.DynamicQuantizeLinear(x, outputs=3)
+    sums = g.Cast(g.MatMulInteger(steps, integers(37, 35), zero, integers(35)), to=np.dtype("float32"))
+    return g.Add(g.Add(g.Mul(sums, g.Mul(scale, noise(35) / 99)), noise(35)), r)
+
+
+def requantized(g, x, zero=np.uint8(99)):  # noqa: B008
+    return g.DequantizeLinear(g.QuantizeLinear(x, 0.0123, zero), np.float32(0.0123), zero)
+
+
+def qdq_product(g, x):
+    return g.Relu(g.MatMul(requantized(g, x), g.DequantizeLinear(integers(64, 70, dtype=np.uint8), noise(70))))
+
+
+def spelled_out_product(g, x):
+    steps, _, zero = g.DynamicQuantizeLinear(x, outputs=3)
+    centred = g.Sub(*(g.Cast(value, to=np.dtype("int32")) for value in (steps, zero)))
+    return g.Mul(g.Cast(g.MatMul(centred, integers(5, 3) + np.int32([-99, 0, 99])), to=np.dtype("float32")), 0.5)
+
+
 ONE = (1, 1, 1, 1)
 CHANNELS_LAST = conv(35, 3, 1, 1)
 
@@ -85,6 +109,16 @@ CASES = {
         "gemm": (op("Gemm", noise(33, 6), noise(33), transA=1, transB=1, alpha=0.5, beta=2.0), [(6, 20)]),
         "gelu": (then(lambda g, x: g.Add(g.MatMul(x, noise(8, 50)), noise(50)), lambda g, y: g.Gelu(y)), [(300, 8)]),
     },
+    "int16 gemm": {
+        "dynamic": (dynamic_product, [(2, 300, 37), (2, 300, 35)]),
+        "qdq": (qdq_product, [(7, 64)]),
+        "as in IR": (spelled_out_product, [(1, 5)]),
+    },
+    "resize": {
+        "nearest": (op("Resize", None, np.float32([1, 1, 2, 2])), [(2, 35, 3, 4)]),
+        "cubic": (op("Resize", None, None, [1, 1, 13, 3], mode="cubic"), [(1, 1, 5, 9)]),
+        "1-d": (op("Resize", None, np.float32([1, 1, 0.3]), mode="linear", antialias=1), [(1, 3, 20)]),
+    },
     "attention": {
         "plain": (attention, [(2, 3, 11, 8), (2, 3, 19, 8), (2, 3, 19, 5)]),
         "masked bands": (attention, [(1, 2, 150, 4), (1, 1, 131, 4), (1, 1, 131, 33), (1, 1, 150, 131)]),
@@ -104,6 +138,8 @@ CASES = {
     },
     "layer norm": {
         "affine": (op("LayerNormalization", noise(131), noise(131, seed=1)), [(2, 9, 131)]),
+        "groups": (op("GroupNormalization", noise(6), noise(6, seed=1), num_groups=2), [(2, 6, 5, 3)]),
+        "instances": (op("InstanceNormalization", noise(3), noise(3, seed=1)), [(1, 3, 11)]),
         "rms": (op("RMSNormalization", noise(5)), [(4, 5)]),
     },
     "row mean": {"last axis": (op("ReduceMean", [-1]), [(3, 4, 71)])},
@@ -112,11 +148,17 @@ CASES = {
         "scalars": (lambda g, a, b: g.Max(g.Div(a, b), b), [(), ()]),
         "long": (lambda g, a, b: g.Add(g.Erf(a), g.Pow(b, 2.0)), [(40_003,), (1,)]),
         "transposed": (lambda g, a, b: g.Min(g.Transpose(a), b), [(130, 7), (7, 130)]),
+        "requantized": (lambda g, x: requantized(g, x, np.int8(-3)), [(50, 3)]),
+        "to bytes": (op("QuantizeLinear", 0.01), [(2, 77)]),
+        "fake": (op("FakeQuantize", -abs(noise(3, 1)), 1.0, -2.0, 2.0, levels=256), [(2, 3, 50)]),
         "where": (lambda g, a, b: g.Where(g.Less(a, b), g.Elu(a), -1.0), [(9, 5), (5,)]),
     },
     "copy": {
         "reshape": (lambda g, x: g.Reshape(g.Transpose(x, perm=(2, 0, 1)), [-1]), [(3, 50, 37)]),
         "concat": (op("Concat", axis=-1), [(2, 3, 5), (2, 3, 70)]),
+        "tile": (op("Tile", [2, 1, 3]), [(2, 3, 5)]),
+        "depth": (then(conv(12, 3, 1, 1), lambda g, y: g.DepthToSpace(y, blocksize=2)), [(1, 3, 4, 5)]),
+        "pixel shuffle": (op("DepthToSpace", blocksize=3, mode="CRD"), [(2, 18, 2, 5)]),
         "pad": (op("Pad", [0, 1, 2, 0, 3, 0], 1.5), [(2, 3, 21)]),
     },
     "view": {

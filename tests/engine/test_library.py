@@ -16,8 +16,9 @@ from nnrun.engine.cpu.compiler import compile_kernel
 from tests.support import ROOT, model_of, noise
 
 KERNELS = [
-    *("chain.chain", "gemm.gemm", "pointwise.pointwise", "runner.follow", "runner.lead"),
+    *("chain.chain", "gemm.float32", "gemm.int16", "pointwise.pointwise", "runner.follow", "runner.lead"),
     *("rows.layer_norm", "rows.mean", "rows.softmax", "windows.maximum", "windows.weighted_sum"),
+    *("quantize.extent", "quantize.narrow", "quantize.uint8_grid", "rows.blend"),
     *("winograd.transform_input", "winograd.transform_output"),
     *(f"functions.{name}" for name in ("erf", "gelu", "maximum", "round_to_even", "sqrt", "tanh")),
 ]

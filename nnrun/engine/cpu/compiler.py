@@ -27,7 +27,7 @@ define i64 @nnrun.ticks() { %now = call i64 @llvm.read_volatile_register.i64(met
 
 
 def compile_kernel(name: str, symbol: str, target: Target) -> tuple[list[str], bytes]:
-    """The names of the arguments of a kernel such as "gemm.gemm", and an object file that defines it as `symbol`."""
+    """The names of the arguments of a kernel such as "gemm.float32", and an object file that defines it as `symbol`."""
     module, function = name.split(".")
     kernel = getattr(importlib.import_module(f"nnrun.engine.cpu.kernels.{module}"), function)
     kernel = over_span(kernel) if module == "functions" else kernel

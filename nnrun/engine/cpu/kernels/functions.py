@@ -99,6 +99,22 @@ def clip(x: Tile, low: Tile, high: Tile) -> Tile:
 
 
 @helper
+def to_steps(x: Tile, scale: Tile, zero_point: Tile) -> Tile:
+    return nearest_integer(x / scale) + zero_point
+
+
+@helper
+def saturate(x: Tile, low: Tile, high: Tile) -> Tile:
+    """NaN becomes `low`."""
+    return if_less(low, x, if_less(x, high, x, high), low)
+
+
+@helper
+def from_steps(x: Tile, scale: Tile, zero_point: Tile) -> Tile:
+    return (x - zero_point) * scale
+
+
+@helper
 def leaky(x: Tile, slope: Tile) -> Tile:
     return if_less(x, 0, x * slope, x)
 

@@ -4,88 +4,113 @@
 
 A, C and the residual are found through a grid of rows, so they may be pixels of an image, however strided. A tap is
 an offset into A at which `depth` floats lie side by side. B is packed into panels as wide as the tile.
+
+The integer kernel takes a pair of int16 in the place of each float, and multiplies its sums by a `scale` per column.
 """
+
+from collections.abc import Callable
 
 from nnrun.engine.cpu.kernels.epilogue import activate, clamped, has_activation
 from nnrun.engine.cpu.kernels.grids import list_offsets, offset_at
 from nnrun.engine.cpu.kernels.lowering import helper
 from nnrun.engine.cpu.kernels.machine import Address, Ints, ints, prefetch, quotient
-from nnrun.engine.cpu.kernels.tiles import Tile, load, load_first, spread, store, store_first
+from nnrun.engine.cpu.kernels.tiles import (
+    Tile,
+    add_pair_products,
+    from_int32,
+    load,
+    load_first,
+    spread,
+    store,
+    store_first,
+)
 
 #: The operands of both grids, and those that only the grid of batches has.
 A, C, RESIDUAL, B, CHANNEL = range(5)
 
 
-def gemm(
-    tile: Tile,
-    task: int,
-    scratch: Address,
-    a: Address,
-    b: Address,
-    c: Address,
-    bias: Address,
-    residual: Address,
-    epilogue: Address,
-    batch_grid: Ints,
-    row_grid: Ints,
-    rows: int,
-    columns: int,
-    taps: Ints,
-    tap_count: int,
-    depth: int,
-    block_rows: int,
-    block_columns: int,
-    rows_outermost: int,
-) -> None:
-    """A task is one block of C."""
-    row_blocks, column_blocks = (rows - 1) // block_rows + 1, (columns - 1) // block_columns + 1
-    batch, block = divmod(task, row_blocks * column_blocks)
-    row, column = divmod(block, column_blocks) if rows_outermost else divmod(block, row_blocks)[::-1]
-    row, first = row * block_rows, column * block_columns
-    rows, end = min(block_rows, rows - row), min(first + block_columns, columns)
+def _gemm(integers: bool) -> Callable[..., None]:
+    def kernel(
+        tile: Tile,
+        task: int,
+        scratch: Address,
+        a: Address,
+        b: Address,
+        c: Address,
+        scale: Address,
+        bias: Address,
+        residual: Address,
+        epilogue: Address,
+        batch_grid: Ints,
+        row_grid: Ints,
+        rows: int,
+        columns: int,
+        taps: Ints,
+        tap_count: int,
+        depth: int,
+        block_rows: int,
+        block_columns: int,
+        rows_outermost: int,
+    ) -> None:
+        """A task is one block of C."""
+        row_blocks, column_blocks = (rows - 1) // block_rows + 1, (columns - 1) // block_columns + 1
+        batch, block = divmod(task, row_blocks * column_blocks)
+        row, column = divmod(block, column_blocks) if rows_outermost else divmod(block, row_blocks)[::-1]
+        row, first = row * block_rows, column * block_columns
+        rows, end = min(block_rows, rows - row), min(first + block_columns, columns)
 
-    # Each operand's row offsets, with the last row repeated to fill the last tile.
-    staging, lists, list_size = scratch + 64, scratch + 2048, (rows + tile.rows) * 8
-    for operand in range(3):
-        offsets = ints(lists + operand * list_size)
-        list_offsets(row_grid, operand, row, rows, offsets)
-        for extra in range(tile.rows):
-            offsets[rows + extra] = offsets[rows - 1]
-    a, b, c = (
-        a + offset_at(batch_grid, A, batch),
-        b + offset_at(batch_grid, B, batch),
-        c + offset_at(batch_grid, C, batch),
-    )
-    residual += offset_at(batch_grid, RESIDUAL, batch) if residual else 0
-    channel = offset_at(batch_grid, CHANNEL, batch)
+        # Each operand's row offsets, with the last row repeated to fill the last tile.
+        staging, lists, list_size = scratch + 64, scratch + 2048, (rows + tile.rows) * 8
+        for operand in range(3):
+            offsets = ints(lists + operand * list_size)
+            list_offsets(row_grid, operand, row, rows, offsets)
+            for extra in range(tile.rows):
+                offsets[rows + extra] = offsets[rows - 1]
+        a, b, c = (
+            a + offset_at(batch_grid, A, batch),
+            b + offset_at(batch_grid, B, batch),
+            c + offset_at(batch_grid, C, batch),
+        )
+        residual += offset_at(batch_grid, RESIDUAL, batch) if residual else 0
+        channel = offset_at(batch_grid, CHANNEL, batch)
 
-    steps = tap_count * depth
-    panel_size, pace = steps * tile.width * 4, quotient(tile.width * 4 * tile.rows + rows - 1, rows)
-    for column in range(first, end, tile.width):
-        panel = b + column * steps * 4
-        row, ahead = 0, panel + panel_size  # the tiles of one panel share the fetching of the next
-        while row < rows:
-            a_rows, c_rows = ints(lists + row * 8), ints(lists + C * list_size + row * 8)
-            added, residual_rows = residual and residual + column * 4, ints(lists + RESIDUAL * list_size + row * 8)
-            inputs = a, a_rows, taps, tap_count, depth, panel, ahead, pace
-            outputs = c + column * 4, c_rows, bias + channel + column * 4, added, residual_rows, epilogue
-            # Shorter tiles come first, until whole ones fit the rest exactly.
-            if (rows - row) % tile.rows:
-                row += _tile(tile.shorter, inputs, outputs, end - column, staging)
-            else:
-                row += _tile(tile, inputs, outputs, end - column, staging)
-            ahead += pace * steps
+        steps = tap_count * depth
+        panel_size, pace = steps * tile.width * 4, quotient(tile.width * 4 * tile.rows + rows - 1, rows)
+        for column in range(first, end, tile.width):
+            panel = b + column * steps * 4
+            row, ahead = 0, panel + panel_size  # the tiles of one panel share the fetching of the next
+            while row < rows:
+                a_rows, c_rows = ints(lists + row * 8), ints(lists + C * list_size + row * 8)
+                added, residual_rows = residual and residual + column * 4, ints(lists + RESIDUAL * list_size + row * 8)
+                inputs = a, a_rows, taps, tap_count, depth, panel, ahead, pace
+                outputs = (
+                    c + column * 4,
+                    c_rows,
+                    scale + column * 4,
+                    bias + channel + column * 4,
+                    added,
+                    residual_rows,
+                    epilogue,
+                )
+                # Shorter tiles come first, until whole ones fit the rest exactly.
+                if (rows - row) % tile.rows:
+                    row += _tile(tile.shorter, integers, inputs, outputs, end - column, staging)
+                else:
+                    row += _tile(tile, integers, inputs, outputs, end - column, staging)
+                ahead += pace * steps
 
-    if has_activation(epilogue):
-        for row in range(rows):
-            results = c + ints(lists + C * list_size)[row] + first * 4
-            activate(epilogue, results, channel + first * 4, end - first, scratch)
+        if has_activation(epilogue):
+            for row in range(rows):
+                results = c + ints(lists + C * list_size)[row] + first * 4
+                activate(epilogue, results, channel + first * 4, end - first, scratch)
+
+    return kernel
 
 
 @helper
-def _tile(sums: Tile, inputs: tuple, outputs: tuple, columns: int, staging: Address) -> int:
+def _tile(sums: Tile, integers: bool, inputs: tuple, outputs: tuple, columns: int, staging: Address) -> int:
     a, a_rows, taps, tap_count, depth, panel, ahead, pace = inputs
-    c, c_rows, bias, residual, residual_rows, epilogue = outputs
+    c, c_rows, scale, bias, residual, residual_rows, epilogue = outputs
     for row in range(sums.rows):
         prefetch(c + c_rows[row])
         prefetch(residual + residual_rows[row] if residual else c)
@@ -93,27 +118,37 @@ def _tile(sums: Tile, inputs: tuple, outputs: tuple, columns: int, staging: Addr
         start = a + taps[tap]
         for k in range(depth):
             prefetch(ahead)
-            sums += spread(sums, start + k * 4, a_rows) * load(sums, panel, 0)
+            left, right = spread(sums, start + k * 4, a_rows), load(sums, panel, 0)
+            sums = add_pair_products(sums, left, right) if integers else sums + left * right
             panel, ahead = panel + sums.width * 4, ahead + pace
 
+    sums = from_int32(sums) if integers else sums
     if columns >= sums.width:
-        sums += load(sums, bias, 0)
+        sums = (sums * load(sums, scale, 0) if integers else sums) + load(sums, bias, 0)
         if residual:
             sums += load(sums, residual, residual_rows)
         store(clamped(sums, epilogue), c, c_rows)
     else:
         store(sums, staging, sums.width * 4)
-        _finish_edge(sums.vector, staging, sums.rows, sums.width, columns, outputs)
+        _finish_edge(sums.vector, integers, staging, sums.rows, sums.width, columns, outputs)
     return sums.rows
 
 
 @helper
-def _finish_edge(v: Tile, staging: Address, rows: int, width: int, columns: int, outputs: tuple) -> None:
-    c, c_rows, bias, residual, residual_rows, epilogue = outputs
+def _finish_edge(
+    v: Tile, integers: bool, staging: Address, rows: int, width: int, columns: int, outputs: tuple
+) -> None:
+    c, c_rows, scale, bias, residual, residual_rows, epilogue = outputs
     for row in range(rows):
         for column in range(0, columns, v.lanes):
             offset, count = column * 4, columns - column
-            sums = load(v, staging + row * width * 4 + offset, 0) + load_first(v, bias + offset, count)
+            sums = load(v, staging + row * width * 4 + offset, 0)
+            sums = (sums * load_first(v, scale + offset, count) if integers else sums) + load_first(
+                v, bias + offset, count
+            )
             if residual:
                 sums += load_first(v, residual + residual_rows[row] + offset, count)
             store_first(clamped(sums, epilogue), c + c_rows[row] + offset, count)
+
+
+float32, int16 = _gemm(integers=False), _gemm(integers=True)

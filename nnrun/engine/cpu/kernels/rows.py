@@ -5,7 +5,7 @@ import math
 from nnrun.engine.cpu.kernels.functions import exp
 from nnrun.engine.cpu.kernels.grids import offset_at
 from nnrun.engine.cpu.kernels.lowering import helper
-from nnrun.engine.cpu.kernels.machine import Address, Ints, floats
+from nnrun.engine.cpu.kernels.machine import Address, Ints, floats, ints
 from nnrun.engine.cpu.kernels.tiles import (
     Tile,
     filled,
@@ -113,3 +113,27 @@ def mean(
     for row in range(task * share, min((task + 1) * share, rows)):
         store(_mean(tile, x + offset_at(grid, X, row), length, tile.vector, False), scratch, 0)
         floats(y + offset_at(grid, Y, row))[0] = floats(scratch)[0]
+
+
+def blend(
+    tile: Tile,
+    task: int,
+    scratch: Address,
+    x: Address,
+    y: Address,
+    taps: Address,
+    tap_count: int,
+    grid: Ints,
+    rows: int,
+    share: int,
+    length: int,
+) -> None:
+    """Each row of `y` is a weighted sum of rows of `x`. The grid also leads to its taps: offsets and weights."""
+    v = tile.vector
+    for row in range(task * share, min((task + 1) * share, rows)):
+        source, out, own = x + offset_at(grid, X, row), y + offset_at(grid, Y, row), taps + offset_at(grid, 2, row)
+        for i in range(0, length, v.lanes):
+            sums = v
+            for tap in range(own, own + 16 * tap_count, 16):
+                sums += load_first(v, source + ints(tap)[0] + i * 4, length - i) * floats(tap)[2]
+            store_first(sums, out + i * 4, length - i)

@@ -98,6 +98,7 @@ def cellwise(function: Any, arity: int, emit: Callable[..., Any]) -> None:
     typers = {
         1: lambda a: result_type(a),
         2: lambda a, b: result_type(a, b),
+        3: lambda a, b, c: result_type(a, b, c),
         4: lambda a, b, c, d: result_type(a, b, c, d),
     }
     type_callable(function)(lambda _: typers[arity])
@@ -272,3 +273,30 @@ def _across_lanes(emit: Callable[..., Any]) -> Any:
 #: A vector's total, or its largest lane, in every lane.
 total = _across_lanes(lambda b, x, y: b.fadd(x, y))
 largest = _across_lanes(_llvm("maximum"))
+
+
+# For integer products, a tile's cells hold other bits than those of a float.
+
+
+@_tile_function
+def add_pair_products(b: Any, sums: Any, x: Any, y: Any) -> Any:
+    """int32 `sums`, plus the dot products of the pairs of int16 in `x` and `y`. LLVM has one instruction for it."""
+    lanes = sums.type.count
+    words, pairs = ir.VectorType(I32, lanes), ir.VectorType(ir.IntType(16), 2 * lanes)
+    products = b.mul(*(b.sext(b.bitcast(operand, pairs), ir.VectorType(I32, 2 * lanes)) for operand in (x, y)))
+    even, odd = (b.shuffle_vector(products, products, words(list(range(first, 2 * lanes, 2)))) for first in (0, 1))
+    return b.bitcast(b.add(b.bitcast(sums, words), b.add(even, odd)), sums.type)
+
+
+@_tile_function
+def from_int32(b: Any, x: Any) -> Any:
+    return b.sitofp(b.bitcast(x, ir.VectorType(I32, x.type.count)), x.type)
+
+
+@intrinsic
+def store_int16(_: Any, vector: Any, address: Any) -> Any:
+    def generate(context: Any, b: Any, signature: Any, values: Any) -> None:
+        words, halves = ir.VectorType(I32, vector.lanes), ir.VectorType(ir.IntType(16), vector.lanes)
+        b.store(b.trunc(b.fptosi(b.extract_value(values[0], 0), words), halves), pointer(b, values[1], halves), align=1)
+
+    return types.void(vector, INT), generate

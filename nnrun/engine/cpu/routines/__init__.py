@@ -2,7 +2,18 @@
 
 from collections.abc import Callable
 
-from nnrun.engine.cpu.routines import attention, convolution, elementwise, matrices, movement, pooling, rows, winograd
+from nnrun.engine.cpu.routines import (
+    attention,
+    convolution,
+    elementwise,
+    integers,
+    matrices,
+    movement,
+    pooling,
+    resizing,
+    rows,
+    winograd,
+)
 from nnrun.engine.draft import Draft
 from nnrun.engine.expressions import EXPRESSIONS
 from nnrun.graph import Node
@@ -22,17 +33,24 @@ ROUTINES: dict[str, list[Routine]] = {
     **{op: [rows.layer_norm] for op in ("LayerNormalization", "RMSNormalization")},
     **{op: [movement.reshape] for op in ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")},
     **{op: [movement.select] for op in ("Slice", "Split")},
+    "DynamicQuantizeLinear": [integers.dynamic_quantize],
+    "MatMulInteger": [integers.integer_matmul],
+    "Resize": [resizing.resize],
+    "DepthToSpace": [movement.depth_to_space],
+    "Tile": [movement.tile],
     "Concat": [movement.concat],
     "Expand": [movement.expand],
     "Pad": [movement.pad],
     "Transpose": [movement.transpose],
 }
+#: The routines of these operators check element types themselves. All others get only float32.
+MIXED_TYPES = {*EXPRESSIONS, "DynamicQuantizeLinear", "MatMulInteger"}
 
 
 def plan_natively(draft: Draft, nodes: list[Node]) -> str | None:
     first = nodes[0]
-    if first.op not in ROUTINES or not draft.is_native(*nodes[-1].outputs):
+    if first.op not in ROUTINES:
         return None
-    if first.op not in EXPRESSIONS and not draft.is_native(first.inputs[0]):
+    if first.op not in MIXED_TYPES and not draft.is_native(first.inputs[0], *nodes[-1].outputs):
         return None
     return next(filter(None, (routine(draft, nodes) for routine in ROUTINES[first.op])), None)

@@ -4,7 +4,7 @@ import numpy as np
 
 from nnrun.engine.cpu.routines.elementwise import dense_along
 from nnrun.engine.cpu.routines.finish import Finish, per_channel
-from nnrun.engine.cpu.routines.matrices import gemm, packed_operand
+from nnrun.engine.cpu.routines.matrices import ONCE, gemm, packed_operand
 from nnrun.engine.cpu.routines.rows import along_rows
 from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import attention
@@ -14,7 +14,6 @@ from nnrun.graph import Node
 
 #: Bytes of scores in a band, unless two tiles of rows need more.
 BAND = 96 << 10
-ONCE = [()] * 6
 
 
 def attend(draft: Draft, nodes: list[Node]) -> str | None:
@@ -53,7 +52,7 @@ def attend(draft: Draft, nodes: list[Node]) -> str | None:
         # The spare columns of the last panel are computed too, which is quicker than masking them.
         gemm(draft, q, k, scores, Finish(zeros), ONCE, into_scores, rounded_up(length, tile.width), (0,), depth, counts)
         mask = mask._replace(shape=scores.shape, strides=mask.strides[-2:])
-        along_rows(draft, "softmax", [scores, scores, mask], counts, mask=mask, scale=(float(found.scale),))
+        along_rows(draft, "rows.softmax", [scores, scores, mask], counts, mask=mask, scale=(float(found.scale),))
         into_result = [[band], scores.strides[:1], y.strides[-2:-1], [0]]
         gemm(draft, scores, v, y, Finish(zeros), ONCE, into_result, columns, (0,), length, counts)
     return f"attention {tile}"

@@ -24,8 +24,13 @@ def share_of(count: int, work_each: int, threads: int) -> int:
 
 def pointwise(draft: Draft, nodes: list[Node]) -> str | None:
     computed = {node.outputs[0]: expression(draft, node) for node in nodes}
-    if None in computed.values():
+    if None in computed.values() or sum(len(node.inputs) for node in nodes) > MAX_REGISTERS:
         return None
+    return apply(draft, computed)
+
+
+def apply(draft: Draft, computed: dict[Value, Expression]) -> str | None:
+    """Compute the last of these values. The others are only steps towards it."""
     leaves: dict[Expression, None] = {}
     functions: dict[Expression, None] = {}  # each after its operands
 
@@ -36,9 +41,7 @@ def pointwise(draft: Draft, nodes: list[Node]) -> str | None:
         item = item[0], *map(visit, item[1:])
         return functions.setdefault(item) or item
 
-    if sum(len(node.inputs) for node in nodes) > MAX_REGISTERS:
-        return None
-    result = nodes[-1].outputs[0]
+    result = next(reversed(computed))
     visit(result)
     registers = {item: index for index, item in enumerate([*leaves, *functions])}
     if len(registers) > MAX_REGISTERS:

@@ -26,12 +26,8 @@ class Finish:
     epilogue: tuple[Any, ...] = NO_EPILOGUE
 
 
-def epilogue_of(draft: Draft, nodes: list[Node]) -> Epilogue:
-    return epilogue(draft, nodes[0], lambda node: node not in nodes)
-
-
-def finish_of(draft: Draft, nodes: list[Node], channels: int) -> Finish:
-    found = epilogue_of(draft, nodes)
+def finish_of(draft: Draft, nodes: list[Node], channels: int, found: Epilogue | None = None) -> Finish:
+    found = found or epilogue(draft, nodes[0], lambda node: node not in nodes)
     finish = Finish(per_channel(draft, found.bias or 0, channels))
     if found.residual:
         finish.residual = dense_along(draft, draft.view(found.residual), CHANNEL_AXIS[nodes[0].op])

@@ -11,7 +11,7 @@ from nnrun.engine.cpu.routines.elementwise import copy, dense_along
 from nnrun.engine.cpu.routines.finish import Finish, finish_of
 from nnrun.engine.draft import Draft
 from nnrun.engine.memory import rounded_up
-from nnrun.engine.views import FLOAT, Ints, View, dense_strides, grid
+from nnrun.engine.views import FLOAT, Ints, View, dense_strides, grid, with_shape
 from nnrun.graph import Array, Node, Value
 
 
@@ -24,6 +24,8 @@ A_BLOCK = E("AB", 192) << 10
 MAX_BLOCK_ROWS = E("MR", 256)
 #: The most operations that are not worth sharing between threads.
 MIN_TASK = 1 << 16
+#: The batches of a product that has none.
+ONCE = [()] * 6
 
 
 def panels(matrices: Array, width: int) -> Array:
@@ -50,13 +52,6 @@ def packed_operand(draft: Draft, value: Value, shape: Ints) -> View:
                 target = view.sliced(-3, first, count).sliced(-1, 0, size)
                 copy(draft, part.transposed((*range(rank), rank + 1, rank, rank + 2)), target)
     return view._replace(shape=tuple(batch), strides=dense_strides(layout)[:-3])
-
-
-def with_shape(view: View, shape: Ints) -> View:
-    """For reshapes that any strides allow: adding axes of size 1, and splitting one."""
-    result = view.reshaped(shape)
-    assert result is not None
-    return result
 
 
 def matmul(draft: Draft, nodes: list[Node]) -> str | None:
@@ -96,22 +91,24 @@ def gemm(
     taps: Ints,
     depth: int,
     row_count: Any = None,
+    scale: View | None = None,
 ) -> None:
     """`rows` is a shape and then the strides of A, C and the residual. `batches` also has those of B and the bias.
 
-    In a chain, `row_count` says how many of the rows each task has.
+    In a chain, `row_count` says how many of the rows each task has. With a `scale`, A and B hold pairs of int16.
     """
     count, height, steps = math.prod(batches[0]), math.prod(rows[0]), len(taps) * depth
     block_rows, block_columns = _blocks(draft, count, height, columns, steps)
     if row_count is not None:
         block_rows = height
     draft.call(
-        "gemm.gemm",
+        "gemm.float32" if scale is None else "gemm.int16",
         tasks=count * -(-height // block_rows) * -(-columns // block_columns),
         work=2 * count * height * columns * steps,
         a=a,
         b=b,
         c=c,
+        scale=scale or 0,
         bias=finish.bias,
         residual=finish.residual or 0,
         epilogue=finish.epilogue,

@@ -4,7 +4,7 @@ import numpy as np
 
 from nnrun.engine.cpu.routines.elementwise import copy, padded
 from nnrun.engine.draft import Draft
-from nnrun.engine.views import Ints, View, dense_strides
+from nnrun.engine.views import Ints, View, dense_strides, with_shape
 from nnrun.graph import Node
 from nnrun.ops import evaluate
 
@@ -68,6 +68,30 @@ def concat(draft: Draft, nodes: list[Node]) -> str | None:
             routine = "copy"
         start += part.shape[axis]
     return routine
+
+
+def tile(draft: Draft, nodes: list[Node]) -> str:
+    source = draft.view(nodes[0].operands[0])
+    target = draft.output(nodes[0].outputs[0], source.order)
+    repeats = [n for whole, size in zip(target.shape, source.shape) for n in (whole // size, size)]
+    copy(
+        draft,
+        with_shape(source, tuple(n for size in source.shape for n in (1, size))),
+        with_shape(target, tuple(repeats)),
+    )
+    return "copy"
+
+
+def depth_to_space(draft: Draft, nodes: list[Node]) -> str:
+    source, block = draft.view(nodes[0].operands[0]), nodes[0].attributes["blocksize"]
+    target = draft.output(nodes[0].outputs[0], source.order)
+    (batch, _, height, width), channels = source.shape, target.shape[1]
+    if nodes[0].attributes["mode"] == "DCR":
+        cells = with_shape(source, (batch, block, block, channels, height, width)).transposed((0, 3, 4, 1, 5, 2))
+    else:
+        cells = with_shape(source, (batch, channels, block, block, height, width)).transposed((0, 1, 4, 2, 5, 3))
+    copy(draft, cells, with_shape(target, cells.shape))
+    return "copy"
 
 
 def pad(draft: Draft, nodes: list[Node]) -> str | None:

@@ -6,10 +6,9 @@ import numpy as np
 
 from nnrun.engine.cpu.routines.elementwise import dense_along
 from nnrun.engine.cpu.routines.finish import Finish, per_channel
-from nnrun.engine.cpu.routines.matrices import with_shape
 from nnrun.engine.cpu.routines.sliding import slide
 from nnrun.engine.draft import Draft
-from nnrun.engine.views import View, ending_with, merged_axes
+from nnrun.engine.views import View, ending_with, merged_axes, with_shape
 from nnrun.graph import Array, Node
 from nnrun.ops.pooling import cells_counted
 from nnrun.ops.windows import Window, windows

@@ -5,10 +5,9 @@ from typing import Any
 
 from nnrun.engine.cpu.routines.elementwise import dense_along, share_of
 from nnrun.engine.cpu.routines.finish import per_channel
-from nnrun.engine.cpu.routines.matrices import with_shape
 from nnrun.engine.cpu.routines.pooling import MAX_SUM, reduced_axes
 from nnrun.engine.draft import Draft
-from nnrun.engine.views import View, ending_with, grid
+from nnrun.engine.views import View, ending_with, grid, with_shape
 from nnrun.graph import Node
 
 
@@ -18,7 +17,7 @@ def along_rows(draft: Draft, kernel: str, views: list[View], row_count: Any = No
     rows = math.prod(shape)
     share = share_of(rows, length * 4, draft.threads)
     draft.call(
-        f"rows.{kernel}",
+        kernel,
         tasks=-(-rows // share),
         work=32 * rows * length,
         x=views[0],
@@ -37,7 +36,7 @@ def softmax(draft: Draft, nodes: list[Node]) -> str:
     order = ending_with(axis, len(x.shape))
     x, y = x.transposed(order), draft.output(node.outputs[0], order).transposed(order)
     zeros = per_channel(draft, 0, x.shape[-1]).broadcast(x.shape)
-    along_rows(draft, "softmax", [x, y, zeros], mask=zeros, scale=(1.0,))
+    along_rows(draft, "rows.softmax", [x, y, zeros], mask=zeros, scale=(1.0,))
     return "softmax"
 
 
@@ -46,12 +45,13 @@ def layer_norm(draft: Draft, nodes: list[Node]) -> str | None:
     rank, length = len(draft.shape(x)), draft.shape(x)[-1]
     if node.attributes["axis"] not in (-1, rank - 1) or len(node.outputs) > 1 or not draft.is_native(*affine):
         return None
-    if any(draft.type(value).size != length or draft.shape(value)[-1:] != (length,) for value in affine):
+    if length > MAX_SUM * 16 or any(math.prod(draft.shape(value)[:-1]) > 1 for value in affine):
         return None
-    scale, bias = [*(dense_along(draft, draft.view(value), -1) for value in affine), per_channel(draft, 0, length)][:2]
+    vectors = [with_shape(view, (view.size,)).broadcast((length,)) for view in map(draft.view, affine)]
+    scale, bias = [*(dense_along(draft, vector, 0) for vector in vectors), per_channel(draft, 0, length)][:2]
     views = [dense_along(draft, draft.view(x), -1), draft.output(node.outputs[0])]
     epsilon, centred = (float(node.attributes["epsilon"]),), int(node.op == "LayerNormalization")
-    along_rows(draft, "layer_norm", views, scale=scale, bias=bias, epsilon=epsilon, centred=centred)
+    along_rows(draft, "rows.layer_norm", views, scale=scale, bias=bias, epsilon=epsilon, centred=centred)
     return "layer norm"
 
 
@@ -60,5 +60,5 @@ def mean(draft: Draft, nodes: list[Node]) -> str | None:
     if node.op != "ReduceMean" or reduced_axes(draft, node) != [len(shape) - 1] or shape[-1] > MAX_SUM:
         return None
     x = dense_along(draft, draft.view(node.operands[0]), -1)
-    along_rows(draft, "mean", [x, with_shape(draft.output(node.outputs[0]), (*shape[:-1], 1))])
+    along_rows(draft, "rows.mean", [x, with_shape(draft.output(node.outputs[0]), (*shape[:-1], 1))])
     return "row mean"

@@ -1,0 +1,55 @@
+"""Resize, one axis at a time, channels-last."""
+
+import numpy as np
+
+from nnrun.engine.cpu.routines.elementwise import dense_along, share_of
+from nnrun.engine.draft import Draft
+from nnrun.engine.views import FLOAT, View, ending_with, grid, merged_axes
+from nnrun.graph import Node
+from nnrun.ops.resizing import Resampling, resamplings
+
+
+def resize(draft: Draft, nodes: list[Node]) -> str | None:
+    node, x = nodes[0], nodes[0].operands[0]
+    if not draft.is_constant(*node.inputs[1:]):
+        return None
+    steps = resamplings(draft.shape(x), *(v and draft.array(v) for v in node.inputs[1:]), **node.attributes)
+    if not steps or any(step.axis < 2 or step.outside.any() for step in steps):
+        return None
+    view, order = dense_along(draft, draft.view(x), 1), ending_with(1, len(draft.shape(x)))
+    # Inner axes first, while there are few rows: their runs are the short ones.
+    for left, step in reversed(list(enumerate(sorted(steps, key=lambda step: step.axis)))):
+        shape = (*view.shape[: step.axis], len(step.indices), *view.shape[step.axis + 1 :])
+        view = _blend(
+            draft, view, draft.temporary(shape, order) if left else draft.output(node.outputs[0], order), step
+        )
+    return "resize"
+
+
+def _blend(draft: Draft, x: View, y: View, step: Resampling) -> View:
+    weights = step.weights.astype(np.float32).view(np.int32)
+    taps = np.stack([step.indices * x.strides[step.axis], weights], -1).astype(np.int64)
+    order = ending_with(1, len(x.shape))
+    axes = merged_axes(
+        [y.shape[axis] for axis in order],
+        [0 if axis == step.axis else x.strides[axis] for axis in order],
+        [y.strides[axis] for axis in order],
+        [taps[0].nbytes if axis == step.axis else 0 for axis in order],
+    )
+    length = axes.pop(0)[0] if axes and axes[0][1:] == [FLOAT, FLOAT, 0] else 1
+    rows = y.size // length
+    share = share_of(rows, length * taps.shape[1], draft.threads)
+    draft.call(
+        "rows.blend",
+        tasks=-(-rows // share),
+        work=16 * y.size * taps.shape[1],
+        x=x,
+        y=y,
+        taps=draft.table(taps),
+        tap_count=taps.shape[1],
+        grid=grid(*zip(*axes[::-1] or [[1, 0, 0, 0]])),
+        rows=rows,
+        share=share,
+        length=length,
+    )
+    return y
