@@ -22,7 +22,7 @@ def read_ir(source: Source) -> Network:
         raise UnsupportedError(
             f"{source.name} is IR version {version}, and this nnrun reads up to {NEWEST}. Upgrade it."
         )
-    weights = WeightsFile(source, root, widen=version <= 10)
+    weights = WeightsFile(source, root)
     if version < 10:
         from nnrun.importers.ir.legacy import read_legacy
 

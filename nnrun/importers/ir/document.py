@@ -9,7 +9,7 @@ from lxml import etree
 from nnrun.graph import Dim, Layer, Shape, TensorType
 from nnrun.graph.errors import ModelError
 from nnrun.importers.ir.attributes import REQUIRED, parse_attribute
-from nnrun.importers.ir.elements import element_type
+from nnrun.importers.ir.elements import element_type, is_element_type
 from nnrun.importers.source import Source
 
 Element: TypeAlias = etree._Element
@@ -29,7 +29,7 @@ class Port:
 
     @property
     def declared(self) -> TensorType:
-        return TensorType(element_type(self.precision), self.dims)
+        return TensorType(element_type(self.precision) if is_element_type(self.precision) else None, self.dims)
 
     @property
     def layer_name(self) -> str:

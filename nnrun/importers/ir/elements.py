@@ -37,16 +37,28 @@ NORMAL_FLOATS = np.array([
 # fmt: on
 
 
+def is_element_type(name: str) -> bool:
+    return name.lower() in ELEMENTS or name.lower() in PRECISIONS
+
+
 def canonical(name: str) -> str:
     """The key in ELEMENTS for an `element_type` or a `precision`."""
-    key = PRECISIONS.get(name.lower(), name.lower())
-    if key not in ELEMENTS:
-        raise UnsupportedError(f"The model uses the element type {name!r}, which nnrun does not know.")
-    return key
+    if not is_element_type(name):
+        raise UnsupportedError(f"nnrun does not read the element type {name!r}")
+    return PRECISIONS.get(name.lower(), name.lower())
+
+
+def stored_type(name: str) -> np.dtype:
+    return dtype_named(ELEMENTS[canonical(name)][0])
+
+
+def is_half(name: str) -> bool:
+    return name.lower() in ("f16", "fp16")
 
 
 def element_type(name: str) -> np.dtype | None:
-    return None if name.lower() in UNSTATED else dtype_named(ELEMENTS[canonical(name)][0])
+    """The type in the graph. FP16 is a way to store a model, which a CPU computes in float32, as OpenVINO's does."""
+    return None if name.lower() in UNSTATED else stored_type("f32" if is_half(name) else name)
 
 
 def bytes_needed(name: str, count: int) -> int:
@@ -55,7 +67,7 @@ def bytes_needed(name: str, count: int) -> int:
 
 def decode(name: str, raw: Array, count: int) -> Array:
     """The first `count` elements in these bytes: a view of them, if they are whole bytes and aligned."""
-    dtype, bits = dtype_named(ELEMENTS[name][0]), ELEMENTS[name][1]
+    dtype, bits = stored_type(name), ELEMENTS[name][1]
     if dtype == STRING:
         return _strings(raw, count)
     raw = raw[: bytes_needed(name, count)]

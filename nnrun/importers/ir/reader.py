@@ -9,11 +9,13 @@ from nnrun.graph import Dim, Graph, Shape, TensorType, Value
 from nnrun.graph.errors import ModelError
 from nnrun.graph.names import Names
 from nnrun.importers.ir.document import Element, Port, XmlLayer, in_running_order, read_layers, split_names
+from nnrun.importers.ir.elements import is_half
 from nnrun.importers.ir.metadata import subtract_means
 from nnrun.importers.ir.table import LAYERS, Converter, convert
 from nnrun.importers.ir.weights import WeightsFile
 from nnrun.ops import Emitter
 
+FLOAT16 = np.dtype(np.float16)
 NEWEST_OPSET = 17
 #: Types that files marked "experimental" or "extension" before an opset took them in.
 ADOPTED = re.compile("ExperimentalDetectron.*|GRUCell|RNNCell|Proposal")
@@ -29,18 +31,34 @@ class Reader:
     version: int
 
     def main_graph(self, root: Element) -> Graph:
-        if self.version == 10:
-            _widen_half_precision(root)
         g, layers = Emitter(), read_layers(root)
         parameters, results = of_type(layers, "parameter"), of_type(layers, "result")
         if not results:
             raise ModelError("The model has no Result layer, and so no output.")
-        inputs = {layer: g.input("", self.parameter_type(layer)) for layer in parameters}
-        for layer, value in inputs.items():
-            self._name(value, layer.outputs[0])
+        inputs = {layer: self._input(g, layer) for layer in parameters}
         arguments = {layer.id: x for layer, x in zip(inputs, subtract_means(g, root, inputs, self.weights))}
         values, names = self.emit(g, layers, arguments), Names()
-        return g.finish({names.fresh(self._output_name(result)): values[result.id] for result in results})
+        return g.finish({names.fresh(self._output_name(y)): self._output(g, y, values[y.id]) for y in results})
+
+    def _input(self, g: Emitter, layer: XmlLayer) -> Value:
+        declared = self.parameter_type(layer)
+        keeps_half = self._keeps_half(layer.outputs[0])
+        x = g.input("", TensorType(FLOAT16, declared.dims) if keeps_half else declared)
+        self._name(x, layer.outputs[0])
+        with g.standing_for(layer.origin):
+            return g.Cast(x, to=declared.dtype) if keeps_half else x
+
+    def _output(self, g: Emitter, result: XmlLayer, y: Value) -> Value:
+        if not self._keeps_half(_source(result.inputs[0])):
+            return y
+        with g.standing_for(result.origin):
+            half = g.Cast(y, to=FLOAT16)
+        half.name, half.aliases, y.name, y.aliases = y.name, y.aliases, "", ()
+        return half
+
+    def _keeps_half(self, port: Port) -> bool:
+        """In version 10, FP16 inputs and outputs come with FP16 weights. From 11 on, they are asked for."""
+        return self.version > 10 and is_half(port.precision)
 
     def parameter_type(self, layer: XmlLayer) -> TensorType:
         if len(layer.outputs) != 1:
@@ -110,13 +128,3 @@ def _converter(layer: XmlLayer) -> Converter | None:
     opset = 6 if layer.opset is None and ADOPTED.fullmatch(layer.type) else layer.opset
     # A later opset may have revised the type, so its layers are unknown ones.
     return None if opset is None or opset > NEWEST_OPSET else LAYERS.find(layer.type, opset)
-
-
-def _widen_half_precision(root: Element) -> None:
-    """In version 10, FP16 makes every tensor float16. Only the constants stay so, and only in storage."""
-    for port in root.iterfind(".//port[@precision='FP16']"):
-        port.set("precision", "FP32")
-    for name in ("element_type", "destination_type", "output_type"):
-        for data in root.iterfind(f".//data[@{name}='f16']"):
-            if "offset" not in data.attrib:
-                data.set(name, "f32")

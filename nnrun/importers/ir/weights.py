@@ -8,20 +8,16 @@ import numpy as np
 from nnrun.graph import Array, Weights, is_known
 from nnrun.graph.errors import MissingWeightsError, ModelError
 from nnrun.importers.ir.document import Element
-from nnrun.importers.ir.elements import bytes_needed, canonical, decode, element_type
+from nnrun.importers.ir.elements import bytes_needed, canonical, decode, element_type, stored_type
 from nnrun.importers.source import Buffer, Source, read_file
 
 GIT_LFS = b"version https://git-lfs"
 
 
 class WeightsFile:
-    """Hands out lazy Weights. If the file is absent or short, reading any of them is an error, and nothing else is.
+    """Hands out lazy Weights. If the file is absent or short, reading any of them is an error, and nothing else is."""
 
-    With `widen`, float16 constants count as float32, for the versions in which FP16 means a whole graph of them.
-    """
-
-    def __init__(self, source: Source, root: Element, widen: bool) -> None:
-        self.widen = widen
+    def __init__(self, source: Source, root: Element) -> None:
         #: Why no weights can be read. A short file is not trusted at all, since it may be another model's.
         self.problem = ""
         self._data: Buffer = b""
@@ -65,8 +61,7 @@ class WeightsFile:
             except ValueError as error:
                 raise ModelError(f"The constant of {owner} is damaged: {error}.") from None
 
-        stored = np.dtype(element_type(type))
-        return Weights(np.dtype(np.float32) if self.widen and type == "f16" else stored, shape, stored, read)
+        return Weights(np.dtype(element_type(type)), shape, stored_type(type), read)
 
 
 def _beside(model: Path | None) -> Path | None:

@@ -26,14 +26,20 @@ def convert(g: Emitter, x: Value, *, destination_type: str) -> Value:
     if destination_type.lower() in ("nf4", "u1"):
         raise UnsupportedError(f"it converts to {destination_type}")
     dtype = np.dtype(element_type(destination_type))
-    if x.weights and dtype == FLOAT32 and x.weights.dtype.name in ("float16", "bfloat16"):
+    if x.weights and dtype == FLOAT32 and x.weights.stored_dtype.name in ("float16", "bfloat16"):
         return g.constant(replace(x.weights, dtype=dtype))  # compressed weights stay so until they are used
+    return _converted(g, x, dtype)
+
+
+def _converted(g: Emitter, x: Value, dtype: np.dtype) -> Value:
+    if dtype.name.startswith("float8"):
+        return g.Cast(x, to=dtype, saturate=int("e8m0" in dtype.name), round_mode="nearest")
     return cast(g, x, dtype)
 
 
 @converts("ConvertLike")
 def convert_like(g: Emitter, x: Value, like: Value) -> Value:
-    return g.CastLike(x, like) if like.tensor.dtype is None else cast(g, x, like.tensor.dtype)
+    return g.CastLike(x, like) if like.tensor.dtype is None else _converted(g, x, like.tensor.dtype)
 
 
 @converts("ConvertPromoteTypes")
@@ -61,7 +67,8 @@ def fake_convert(
     g: Emitter, x: Value, scale: Value, shift: Value | None = None, *, destination_type: np.dtype
 ) -> Value:
     y = g.Mul(x, scale)
-    y = g.CastLike(g.Cast(g.Sub(y, shift) if shift else y, to=destination_type), x)
+    halves = cast(g, g.Sub(y, shift) if shift else y, np.float16)  # OpenVINO rounds twice
+    y = g.CastLike(g.Cast(halves, to=destination_type), x)
     return g.Div(g.Add(y, shift) if shift else y, scale)
 
 

@@ -249,6 +249,7 @@ def detectron_output(
     boxes = g.Max(_decoded(g, regions, deltas, 1.0, max_delta_log_wh), 0.0)
     scores = g.Unsqueeze(part(g, g.Transpose(scores), 1, axis=0), [1])
     kept = suppressed(g, boxes, scores, [post_nms_count], [nms_threshold], [score_threshold], 1)
-    kept = g.Gather(kept, ranking(g, g.GatherND(scores, kept), descending=True))
+    too_many = g.Greater(size_of(g, kept, 0), max_detections_per_image)  # else they stay grouped by class
+    kept = g.Gather(kept, ranking(g, g.Where(too_many, g.GatherND(scores, kept), 0.0), descending=True))
     results = boxes_of(g, boxes, kept), cast(g, g.Add(picked(g, kept, 0), 1), INT32), g.GatherND(scores, kept)
     return [with_rows(g, y, max_detections_per_image) for y in results]

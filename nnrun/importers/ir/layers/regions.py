@@ -107,7 +107,8 @@ def roi_align(
 ) -> Value:
     if mode == "max" and not sampling_ratio:
         raise UnsupportedError("it takes the maximum of an adaptive number of samples")
-    each = sampling_ratio if mode == "max" else 1  # the graph's own "max" compares the corners of samples
+    # IR's maximum is over 0 and the samples. The graph's own is over their weighted corners, so it is of no use here.
+    each = sampling_ratio if mode == "max" else 1
     y = g.RoiAlign(
         x,
         g.Add(regions, 0.5) if aligned_mode == "half_pixel" else regions,
@@ -118,7 +119,7 @@ def roi_align(
         spatial_scale=spatial_scale,
         coordinate_transformation_mode="output_half_pixel" if aligned_mode == "asymmetric" else "half_pixel",
     )
-    return g.MaxPool(y, kernel_shape=(each, each), strides=(each, each)) if each > 1 else y
+    return g.Relu(g.MaxPool(y, kernel_shape=(each, each), strides=(each, each))) if mode == "max" else y
 
 
 @converts("ROIAlignRotated")

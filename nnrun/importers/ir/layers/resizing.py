@@ -6,7 +6,7 @@ from nnrun.graph import Value
 from nnrun.graph.errors import UnsupportedError
 from nnrun.importers.ir.attributes import Ints
 from nnrun.importers.ir.document import XmlLayer
-from nnrun.importers.ir.operands import FLOAT32, INT64, ints, is_integer, vector
+from nnrun.importers.ir.operands import FLOAT32, INT64, cast, ints, is_integer, vector
 from nnrun.importers.ir.table import converts
 from nnrun.ops import Emitter
 
@@ -49,11 +49,15 @@ def interpolate(g: Emitter, x: Value, target: Value, axes: Value | None = None, 
     coordinates = layer.get("coordinate_transformation_mode", Coordinates, "half_pixel")
     is_pillow = mode.endswith("pillow")
     smooths = int(is_pillow or (mode == "linear" and layer.get("antialias", bool, False)))
+    x, chosen = _padded(g, x, layer), tuple(ints(axes)) if axes else None
+    target = vector(g, target, FLOAT32 if layer.get("shape_calculation_mode", Calculation) == "scales" else INT64)
+    if is_pillow and not is_integer(target):  # Pillow maps coordinates by the ratio of sizes
+        target = cast(g, g.Mul(cast(g, _sizes(g, x, chosen), FLOAT32), target), INT64)
     return resize(
         g,
-        _padded(g, x, layer),
-        vector(g, target, FLOAT32 if layer.get("shape_calculation_mode", Calculation) == "scales" else INT64),
-        tuple(ints(axes)) if axes else None,
+        x,
+        target,
+        chosen,
         mode="cubic" if "cubic" in mode else "linear" if "linear" in mode else "nearest",
         nearest_mode=layer.get("nearest_mode", Nearest, "round_prefer_floor"),
         coordinate_transformation_mode="half_pixel" if is_pillow else coordinates,
@@ -61,6 +65,10 @@ def interpolate(g: Emitter, x: Value, target: Value, axes: Value | None = None, 
         antialias=smooths,
         exclude_outside=smooths,
     )
+
+
+def _sizes(g: Emitter, x: Value, axes: Ints | None) -> Value:
+    return g.Gather(g.Shape(x), axes) if axes else g.Shape(x)
 
 
 def _padded(g: Emitter, x: Value, layer: XmlLayer) -> Value:
@@ -86,7 +94,7 @@ def resize(g: Emitter, x: Value, target: Value, axes: Ints | None, nearest_mode:
         return once(x, target, "floor")
     if not by_sizes:
         return once(once(x, g.Min(target, 1.0), "ceil"), g.Max(target, 1.0), "floor")
-    return once(once(x, g.Min(target, g.Gather(g.Shape(x), axes) if axes else g.Shape(x)), "ceil"), target, "floor")
+    return once(once(x, g.Min(target, _sizes(g, x, axes)), "ceil"), target, "floor")
 
 
 @converts("GridSample")

@@ -37,6 +37,11 @@ def suppressed(g: Emitter, boxes: Value, scores: Value, limit: Any, overlap: Any
     return g.NonMaxSuppression(boxes, scores, limit, overlap, floor)
 
 
+def _just_below(g: Emitter, threshold: Value) -> Value:
+    """For a threshold that OpenVINO counts as passed once it is reached."""
+    return g.Sub(threshold, g.Max(g.Mul(g.Abs(threshold), 2.0**-23), 1e-30))
+
+
 def boxes_of(g: Emitter, boxes: Value, selection: Value) -> Value:
     return g.GatherND(boxes, g.Gather(selection, [0, 2], axis=1))
 
@@ -73,7 +78,8 @@ def non_max_suppression(
     if sigma is not None and fixed(sigma, "soft_nms_sigma").any():
         raise UnsupportedError("it is a soft suppression")
     boxes, scores = cast(g, boxes, FLOAT32), cast(g, scores, FLOAT32)
-    thresholds = (vector(g, x, FLOAT32) if x else [0.0] for x in (overlap, floor))
+    overlap, floor = (vector(g, x or g.constant(0.0), FLOAT32) for x in (overlap, floor))
+    thresholds = _just_below(g, overlap), floor
     centred = int(box_encoding == "center")
     kept = g.NonMaxSuppression(boxes, scores, limit and vector(g, limit), *thresholds, center_point_box=centred)
     kept = _sorted(g, kept, scores, "score") if sort_result_descending else kept
@@ -125,8 +131,7 @@ def multiclass_nms(
         raise UnsupportedError("it has boxes for each class, or an nms_eta below 1")
     best, indices = _candidates(g, scores, layer)
     eligible = g.ScatterElements(filled(g, g.Shape(scores), -np.inf, dtype_of(scores)), indices, best, axis=2)
-    # Reaching a threshold counts as passing it.
-    overlap, floor = np.nextafter(np.array([[iou_threshold], [score_threshold]], FLOAT32), np.float32(-np.inf))
+    overlap, floor = (_just_below(g, g.constant([x], FLOAT32)) for x in (iou_threshold, score_threshold))
     selection = suppressed(g, boxes, eligible, size_of(g, scores, 2), overlap, floor, int(not normalized))
     return _detections(g, boxes, scores, selection, layer)
 

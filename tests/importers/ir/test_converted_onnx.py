@@ -1,0 +1,33 @@
+"""ONNX's node tests, after OpenVINO has converted them to IR."""
+
+import pytest
+
+import nnrun
+from tests.importers.ir.oracle import CORE, openvino_run, run, written
+from tests.node_cases import node_cases
+
+KNOWN_FAILURES = {}
+REASONS = {name: reason for reason, names in KNOWN_FAILURES.items() for name in names.split()}
+
+
+def marked(case):
+    reason = REASONS.get(case.name.removeprefix("test_"))
+    return pytest.param(case, id=case.name, marks=[pytest.mark.xfail(reason=reason)] if reason else [])
+
+
+@pytest.mark.parametrize("case", [marked(case) for case in node_cases()])
+def test_node(case):
+    """The result is ONNX's expected one or, where the conversion changed the meaning, OpenVINO's own for that IR."""
+    try:
+        converted = CORE.read_model(case.data)
+        xml, weights = written(converted)
+    except Exception:
+        pytest.skip("OpenVINO cannot convert it")
+    model = nnrun.load(xml, weights=weights)
+    for inputs, expected in case.data_sets:
+        inputs = inputs[: len(model.inputs)]  # OpenVINO drops the last ones where it ignores them
+        actual = run(model, *inputs)
+        try:
+            case.assert_matches(actual, expected)
+        except AssertionError:
+            case.assert_matches(actual, openvino_run(CORE.read_model(xml, weights), *inputs))
