@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable
-from types import NoneType, UnionType
+from functools import cache
+from types import UnionType
 from typing import Any, Literal, TypeAlias, Union, get_args, get_origin
 
 import numpy as np
@@ -15,6 +16,7 @@ Ints: TypeAlias = tuple[int, ...]
 Floats: TypeAlias = tuple[float, ...]
 Words: TypeAlias = tuple[str, ...]
 
+LISTS = (Ints, Floats, Words, Shape, Shape | None)
 REQUIRED: Any = inspect.Parameter.empty
 FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
@@ -46,23 +48,25 @@ PARSERS: dict[Any, tuple[Callable[[str], Any], str]] = {
 }
 
 
+@cache
+def _parser(kind: Any) -> tuple[Callable[[str], Any], str]:
+    if get_origin(kind) in (Union, UnionType):
+        return _parser(get_args(kind)[0])  # X | None
+    if get_origin(kind) is Literal:
+        words = {word: word for word in get_args(kind)}
+        return lambda text: words[text.lower()], f"one of {', '.join(words)}"
+    return PARSERS[kind]
+
+
 def parse_attribute(texts: Any, name: str, kind: Any, default: Any, owner: object) -> Any:
     """`texts[name]` as `kind`. Empty text is an empty list, and for any other kind the same as none."""
-    if get_origin(kind) in (Union, UnionType):
-        [kind] = set(get_args(kind)) - {NoneType}
     text = texts.get(name)
-    if text is None or (text == "" and get_origin(kind) is not tuple):
+    if text is None or (text == "" and kind not in LISTS):
         if default is REQUIRED:
             raise ModelError(f"The attribute {name!r} of {owner} is missing.")
         return default
-    if get_origin(kind) is Literal:
-        if text.lower() in get_args(kind):
-            return text.lower()
-        expected = f"one of {', '.join(get_args(kind))}"
-    else:
-        parser, expected = PARSERS[kind]
-        try:
-            return parser(text)
-        except (ValueError, KeyError, OverflowError):
-            pass
-    raise ModelError(f"The attribute {name!r} of {owner} is {text!r}, but should be {expected}.")
+    parser, expected = _parser(kind)
+    try:
+        return parser(text)
+    except (ValueError, KeyError, OverflowError):
+        raise ModelError(f"The attribute {name!r} of {owner} is {text!r}, but should be {expected}.") from None

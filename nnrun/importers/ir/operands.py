@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import SMALL, Array, Unknown, Value, is_float
+from nnrun.graph import SMALL, Array, Value, is_float
 from nnrun.graph.errors import UnsupportedError
 from nnrun.ops import Emitter
+from nnrun.ops.rules import require
 
 BOOL, INT32, INT64, FLOAT32 = map(np.dtype, ("bool", "int32", "int64", "float32"))
 #: As the end of a Slice: all the way, forwards or backwards.
@@ -123,9 +124,8 @@ def positions(g: Emitter, x: Value, axis: int) -> Value:
 
 
 def length(x: Value) -> int:
-    """The number of elements. Raises Unknown."""
-    if not x.tensor.is_static:
-        raise Unknown
+    """Of a vector that has an element for each axis of some tensor. Raises Unknown."""
+    require(x.tensor.size <= SMALL, f"no tensor has {x.tensor.size} axes")
     return int(x.tensor.size)
 
 
@@ -172,3 +172,8 @@ def ranking(g: Emitter, keys: Value, descending: bool = False) -> Value:
 def with_rows(g: Emitter, x: Value, count: Any, fill: float = 0) -> Value:
     """Cut or padded to this many rows."""
     return g.Pad(x, joined(g, [0], g.Sub(count, size_of(g, x, 0))), g.like(x, fill), [0])
+
+
+def halves(g: Emitter, x: Value) -> list[Value]:
+    """Of the last axis."""
+    return g.Split(x, axis=-1, num_outputs=2, outputs=2)

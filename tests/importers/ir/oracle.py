@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -11,6 +12,12 @@ from tests.support import assert_close
 
 ov = pytest.importorskip("openvino")
 CORE = ov.Core()
+#: OpenVINO's arrays hold these as bytes.
+FLOAT8 = {
+    ov.Type.f8e4m3: ml_dtypes.float8_e4m3fn,
+    ov.Type.f8e5m2: ml_dtypes.float8_e5m2,
+    ov.Type.f8e8m0: ml_dtypes.float8_e8m0fnu,
+}
 
 
 def compiled(model):
@@ -36,8 +43,20 @@ def run(model, *inputs):
 
 def openvino_run(model, *inputs):
     request = compiled(model).create_infer_request()
-    request.infer([ov.Tensor(np.array(x)) for x in inputs])
-    return [tensor.data.copy() for tensor in request.output_tensors]
+    request.infer([_tensor(x) for x in inputs])
+    return [_array(tensor) for tensor in request.output_tensors]
+
+
+def _tensor(x):
+    if x.dtype not in FLOAT8.values():
+        return ov.Tensor(np.array(x))
+    tensor = ov.Tensor(next(type for type, dtype in FLOAT8.items() if dtype == x.dtype), x.shape)
+    tensor.data[...] = x.view(tensor.data.dtype)
+    return tensor
+
+
+def _array(tensor):
+    return tensor.data.view(FLOAT8.get(tensor.element_type, tensor.data.dtype)).copy()
 
 
 def specified(model, *inputs):

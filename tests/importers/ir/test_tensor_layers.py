@@ -16,8 +16,10 @@ def ints(*items):
 
 
 def strided(*operands, **masks):
+    """By the specification: the CPU plugin goes wrong where a shrunk axis begins at -1."""
     count = len(operands[1])
-    return Layer("StridedSlice-1", *operands, **{name: (masks.get(name, []) + [0] * count)[:count] for name in MASKS})
+    masks = {name: (masks.get(name, []) + [0] * count)[:count] for name in MASKS}
+    return Layer("StridedSlice-1", *operands, oracle=specified, **masks)
 
 
 @each(

@@ -173,6 +173,8 @@ ORDERS = [
         output_type="i32",
     ),
     Layer("NonMaxSuppression-9", BOXES, SCORES, 4, sort_result_descending=False),
+    Layer("NonMaxSuppression-5", BOXES, SCORES, 6, 0.1, 0.3, 0.05, sort_result_descending=True),
+    Layer("NonMaxSuppression-9", BOXES, SCORES, 20, 0.1, 0.3, 0.5, box_encoding="center", sort_result_descending=False),
     *(Layer("MulticlassNms-9", BOXES, SCORES, iou_threshold=0.2, **LISTING, **order) for order in ORDERS),
     Layer("MulticlassNms-8", BOXES * 30, SCORES, iou_threshold=0.2, normalized=False, **ORDERS[1]),
     *(Layer("MatrixNms-8", BOXES, SCORES, post_threshold=0.3, **LISTING, **order) for order in ORDERS[:3]),

@@ -30,11 +30,11 @@ def to_rgb(g: Emitter, luma: Value, *planes: Value, layer: XmlLayer) -> Value:
         chroma = g.Concat(*planes, axis=3)
     else:
         luma, rest = g.Split(luma, g.Mul(g.Div(size_of(g, luma, 1), 3), [2, 1]), axis=1, outputs=2)
-        halves = g.Div(g.Shape(luma, start=1, end=3), 2)
+        sizes = g.Div(g.Shape(luma, start=1, end=3), 2)
         if layer.type.upper().startswith("NV12"):
-            chroma = g.Reshape(rest, joined(g, [0], halves, [2]))
+            chroma = g.Reshape(rest, joined(g, [0], sizes, [2]))
         else:
-            chroma = moved(g, g.Reshape(rest, joined(g, [0, 2], halves)), 1, 3)
+            chroma = moved(g, g.Reshape(rest, joined(g, [0, 2], sizes)), 1, 3)
     for axis in (1, 2):
         chroma = g.Gather(chroma, g.Div(positions(g, luma, axis), 2), axis=axis)
     yuv = g.Sub(cast(g, g.Concat(luma, chroma, axis=3), FLOAT32), BLACK)

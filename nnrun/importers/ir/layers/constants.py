@@ -67,8 +67,8 @@ def fake_convert(
     g: Emitter, x: Value, scale: Value, shift: Value | None = None, *, destination_type: np.dtype
 ) -> Value:
     y = g.Mul(x, scale)
-    halves = cast(g, g.Sub(y, shift) if shift else y, np.float16)  # OpenVINO rounds twice
-    y = g.CastLike(g.Cast(halves, to=destination_type), x)
+    narrow = cast(g, g.Sub(y, shift) if shift else y, np.float16)  # OpenVINO rounds twice
+    y = g.CastLike(g.Cast(narrow, to=destination_type), x)
     return g.Div(g.Add(y, shift) if shift else y, scale)
 
 

@@ -18,13 +18,12 @@ from nnrun.importers.ir.operands import (
     literal,
     merged,
     positions,
-    reshaped,
-    size_of,
     vector,
 )
 from nnrun.importers.ir.table import converts
 from nnrun.ops import Emitter
-from nnrun.ops.windows import windows
+from nnrun.ops.rules import agree
+from nnrun.ops.windows import Window, windows
 
 AUTO_PADS = {"valid": "VALID", "same_upper": "SAME_UPPER", "same_lower": "SAME_LOWER", "auto": "SAME_UPPER"}
 AutoPad = Literal["explicit", "notset", "valid", "same_upper", "same_lower", "auto"]
@@ -115,19 +114,23 @@ def deformable_convolution(
     if not is_known(*pads, *w.tensor.shape[2:]):
         raise UnsupportedError("its padding is not known before the run")
     if not bilinear_interpolation_pad:
-        # A point outside the picture gives 0, and one past the last cell's centre gives that cell.
-        rows, columns = axes
-        cells = [(i * rows.dilation, j * columns.dilation) for i in range(rows.kernel) for j in range(columns.kernel)]
-        by_point = reshaped(g, offsets, size_of(g, x, 0), [deformable_group * len(cells), 2], g.Shape(offsets, start=2))
-        starts = g.Add(
-            g.Mul(column(g, positions(g, offsets, 2)), np.reshape([rows.stride, 0], (2, 1, 1))),
-            g.Mul(positions(g, offsets, 3), np.reshape([0, columns.stride], (2, 1, 1))),
-        )
-        grid = g.CastLike(g.Add(starts, (np.array(cells * deformable_group) - pads[:2])[..., None, None]), x)
-        points, sizes = g.Add(grid, by_point), g.CastLike(g.Reshape(g.Shape(x, start=2), [2, 1, 1]), x)
-        inside = g.CastLike(g.And(g.GreaterOrEqual(points, 0.0), g.Less(points, sizes)), x)
-        inside = g.ReduceMin(inside, [2], keepdims=0)
+        offsets, inside = _kept_inside(g, x, offsets, axes, deformable_group)
         mask = g.Mul(mask, inside) if mask else inside
-        offsets = merged(g, g.Sub(g.Min(points, g.Sub(sizes, 1.0)), grid), 1)
     steps = {"strides": tuple(axis.stride for axis in axes), "dilations": tuple(axis.dilation for axis in axes)}
     return g.DeformConv(x, w, offsets, None, mask, group=group, offset_group=deformable_group, pads=pads, **steps)
+
+
+def _kept_inside(g: Emitter, x: Value, offsets: Value, axes: list[Window], groups: int) -> tuple[Value, Value]:
+    """Offsets and a mask by which a point past the last cell's centre reads that cell, and one outside reads 0."""
+    rows, columns = axes
+    count = groups * rows.kernel * columns.kernel
+    agree(offsets.tensor.shape[1], 2 * count, "the numbers of offsets given and needed")
+    cells = np.indices((groups, rows.kernel, columns.kernel))[1:].reshape(2, -1).T
+    cells = cells * (rows.dilation, columns.dilation) - (rows.before, columns.before)
+    down = g.Mul(column(g, positions(g, offsets, 2)), np.reshape([rows.stride, 0], (2, 1, 1)))
+    across = g.Mul(positions(g, offsets, 3), np.reshape([0, columns.stride], (2, 1, 1)))
+    grid = g.CastLike(g.Add(g.Add(down, across), cells[..., None, None]), x)
+    points = g.Add(grid, g.Reshape(offsets, joined(g, [0, count, 2], g.Shape(offsets, start=2))))
+    sizes = g.CastLike(g.Reshape(g.Shape(x, start=2), [2, 1, 1]), x)
+    inside = g.CastLike(g.And(g.GreaterOrEqual(points, 0.0), g.Less(points, sizes)), x)
+    return merged(g, g.Sub(g.Min(points, g.Sub(sizes, 1.0)), grid), 1), g.ReduceMin(inside, [2], keepdims=0)

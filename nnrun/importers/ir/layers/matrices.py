@@ -9,6 +9,7 @@ from nnrun.importers.ir.operands import (
     cast,
     column,
     count_up,
+    halves,
     joined,
     moved,
     part,
@@ -88,5 +89,5 @@ def inverse(g: Emitter, x: Value, *, adjoint: bool = False) -> Value:
     swapped = body.Where(is_pivot, body.Gather(cleared, column(body, k), axis=-2), cleared)
     step = body.finish({"going": going, "next": body.Where(body.Equal(row, k), pivot, swapped)})
     solved = g.Loop(scalar(g, size_of(g, x, -1)), None, g.Concat(x, identity, axis=-1), body=step)
-    y = g.Split(solved, axis=-1, num_outputs=2, outputs=2)[1]
+    y = halves(g, solved)[1]
     return _transposed(g, y) if adjoint else y

@@ -15,6 +15,7 @@ from nnrun.importers.ir.operands import (
     INT64,
     cast,
     column,
+    halves,
     joined,
     merged,
     moved,
@@ -46,15 +47,11 @@ def region_yolo(
     return merged(g, y, first, last + 1 - first) if do_softmax else y
 
 
-def _halves(g: Emitter, boxes: Value) -> list[Value]:
-    return g.Split(boxes, axis=-1, num_outputs=2, outputs=2)
-
-
 def _decoded(
     g: Emitter, anchors: Value, deltas: Value, pixel: float, max_growth: float, inclusive: bool = True
 ) -> Value:
     """Deltas move an anchor by shares of its size, and grow it by logarithms. A `pixel` is 1 where both ends count."""
-    (low, high), (shift, growth) = _halves(g, anchors), _halves(g, deltas)
+    (low, high), (shift, growth) = halves(g, anchors), halves(g, deltas)
     size = g.Add(g.Sub(high, low), pixel)
     centre = g.Add(g.Add(low, g.Mul(size, 0.5)), g.Mul(shift, size))
     half = g.Mul(g.Mul(g.Exp(g.Min(growth, max_growth)), size), 0.5)
@@ -66,7 +63,7 @@ def _clipped(g: Emitter, boxes: Value, limits: Value) -> Value:
 
 
 def _large_enough(g: Emitter, boxes: Value, least: Any, pixel: float) -> Value:
-    low, high = _halves(g, boxes)
+    low, high = halves(g, boxes)
     return g.ReduceMin(g.GreaterOrEqual(g.Add(g.Sub(high, low), pixel), least), [-1], keepdims=0)
 
 
@@ -96,8 +93,8 @@ def _base_anchors(size: int, ratios: Floats, scales: Floats, is_caffe: bool) -> 
 
     widths = whole(size / np.sqrt(ratios))
     shapes = np.stack([widths, whole(widths * ratios)], axis=1)[:, None] * np.reshape(scales, (-1, 1))
-    halves = (shapes.reshape(-1, 2) - is_caffe) / 2
-    return np.hstack([-halves, halves]) + ((size - 1) / 2 if is_caffe else 0)
+    reach = (shapes.reshape(-1, 2) - is_caffe) / 2
+    return np.hstack([-reach, reach]) + ((size - 1) / 2 if is_caffe else 0)
 
 
 @converts("Proposal")

@@ -14,6 +14,7 @@ from nnrun.importers.ir.operands import (
     dtype_of,
     extremes,
     filled,
+    halves,
     index,
     joined,
     lowest,
@@ -126,7 +127,7 @@ def histogram(
 
 @converts("SparseFillEmptyRows")
 def fill_empty_rows(g: Emitter, values: Value, shape: Value, indices: Value, default: Value) -> list[Value]:
-    places, (rows, columns) = cast(g, indices, INT64), g.Split(vector(g, shape), num_outputs=2, outputs=2)
+    places, (rows, columns) = cast(g, indices, INT64), halves(g, vector(g, shape))
     is_empty = g.Equal(sizes_of_groups(g, picked(g, places, 0), rows), 0)
     added = picked(g, g.NonZero(is_empty), 0, axis=0)
     places = g.Concat(places, g.Mul(column(g, added), [1, 0]), axis=0)

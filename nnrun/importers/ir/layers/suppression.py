@@ -5,11 +5,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nnrun.graph import Value
+from nnrun.graph import Dim, TensorType, Value
 from nnrun.graph.errors import UnsupportedError
 from nnrun.importers.ir.document import XmlLayer
 from nnrun.importers.ir.layers.segments import sizes_of_groups
 from nnrun.importers.ir.operands import (
+    BOOL,
     FLOAT32,
     INT64,
     cast,
@@ -17,10 +18,12 @@ from nnrun.importers.ir.operands import (
     dtype_of,
     filled,
     fixed,
+    halves,
     part,
     picked,
     positions,
     ranking,
+    scalar,
     size_of,
     stacked,
     vector,
@@ -53,6 +56,17 @@ def places_in_item(g: Emitter, selection: Value, items: Value) -> Value:
     return g.Sub(positions(g, selection, 0), g.Gather(starts, item))
 
 
+def _overlaps(g: Emitter, some: Value, others: Value, pixel: float) -> Value:
+    """The intersection over union of each of `some` boxes with each of the `others`."""
+
+    def area(low: Value, high: Value) -> Value:
+        return g.ReduceProd(g.Where(g.Less(high, low), 0.0, g.Add(g.Sub(high, low), pixel)), [-1], keepdims=0)
+
+    a, b = halves(g, g.Unsqueeze(some, [-2])), halves(g, g.Unsqueeze(others, [-3]))
+    common = area(g.Max(a[0], b[0]), g.Min(a[1], b[1]))
+    return g.Where(g.Greater(common, 0.0), g.Div(common, g.Sub(g.Add(area(*a), area(*b)), common)), 0.0)
+
+
 def _sorted(g: Emitter, selection: Value, scores: Value, *keys: str) -> Value:
     """Ordered by "item", "class" or falling "score". Later keys settle ties."""
     for key in reversed(keys):
@@ -75,16 +89,46 @@ def non_max_suppression(
     sort_result_descending: bool = True,
     output_type: np.dtype = INT64,
 ) -> list[Value]:
-    if sigma is not None and fixed(sigma, "soft_nms_sigma").any():
-        raise UnsupportedError("it is a soft suppression")
-    boxes, scores = cast(g, boxes, FLOAT32), cast(g, scores, FLOAT32)
+    boxes, scores, limit = cast(g, boxes, FLOAT32), cast(g, scores, FLOAT32), vector(g, limit or g.constant(0))
     overlap, floor = (vector(g, x or g.constant(0.0), FLOAT32) for x in (overlap, floor))
-    thresholds = _just_below(g, overlap), floor
     centred = int(box_encoding == "center")
-    kept = g.NonMaxSuppression(boxes, scores, limit and vector(g, limit), *thresholds, center_point_box=centred)
+    if sigma is not None and (softness := fixed(sigma, "soft_nms_sigma").item()) > 0:
+        kept, scores = _softly(g, boxes, scores, limit, floor, softness, centred)
+    else:
+        kept = g.NonMaxSuppression(boxes, scores, limit, _just_below(g, overlap), floor, center_point_box=centred)
     kept = _sorted(g, kept, scores, "score") if sort_result_descending else kept
     scored = g.Concat(cast(g, part(g, kept, 0, 2), FLOAT32), column(g, g.GatherND(scores, kept)), axis=1)
     return [cast(g, kept, output_type), scored, cast(g, size_of(g, kept, 0), output_type)]
+
+
+def _softly(
+    g: Emitter, boxes: Value, scores: Value, limit: Value, floor: Value, sigma: float, centred: int
+) -> tuple[Value, Value]:
+    """The selection and the lowered scores. Each iteration takes every class's best box, which damps those near it."""
+    a, b = halves(g, boxes)
+    a, b = (g.Sub(a, g.Mul(b, 0.5)), g.Add(a, g.Mul(b, 0.5))) if centred else (a, b)
+    body = Emitter()
+    _, going = body.input("iteration", TensorType(INT64, ())), body.input("condition", TensorType(BOOL, ()))
+    left, taken, corners = (
+        body.input(name, TensorType(FLOAT32, (Dim(), Dim(), Dim()))) for name in ("left", "taken", "boxes")
+    )
+    best = body.ArgMax(left, axis=2)
+    is_best = body.Equal(best, positions(body, left, 2))
+    overlaps = _overlaps(body, body.GatherND(corners, best, batch_dims=1), corners, 0.0)
+    damped = body.Mul(left, body.Exp(body.Mul(body.Mul(overlaps, overlaps), -0.5 / sigma)))
+    gone = body.Or(is_best, body.IsInf(left))
+    results = {"left": body.Where(gone, -math.inf, damped), "taken": body.Where(is_best, body.Max(left, taken), taken)}
+    _, scores = g.Loop(
+        scalar(g, g.Min(limit, size_of(g, scores, 2))),
+        None,
+        scores,
+        filled(g, g.Shape(scores), -np.inf, FLOAT32),
+        g.Concat(g.Min(a, b), g.Max(a, b), axis=2),
+        body=body.finish({"going": going} | results),
+        captures=1,
+        outputs=2,
+    )
+    return _sorted(g, g.Transpose(g.NonZero(g.Greater(scores, floor))), scores, "item", "class", "score"), scores
 
 
 def _candidates(g: Emitter, scores: Value, layer: XmlLayer) -> tuple[Value, Value]:
@@ -136,17 +180,6 @@ def multiclass_nms(
     return _detections(g, boxes, scores, selection, layer)
 
 
-def _overlaps(g: Emitter, boxes: Value, pixel: float) -> Value:
-    """The intersection over union of each pair of boxes."""
-
-    def area(low: Value, high: Value) -> Value:
-        return g.ReduceProd(g.Where(g.Less(high, low), 0.0, g.Add(g.Sub(high, low), pixel)), [-1], keepdims=0)
-
-    a, b = (g.Split(g.Unsqueeze(boxes, [axis]), axis=-1, num_outputs=2, outputs=2) for axis in (-2, -3))
-    common = area(g.Max(a[0], b[0]), g.Min(a[1], b[1]))
-    return g.Where(g.Greater(common, 0.0), g.Div(common, g.Sub(g.Add(area(*a), area(*b)), common)), 0.0)
-
-
 @converts("MatrixNms")
 def matrix_nms(
     g: Emitter,
@@ -162,7 +195,8 @@ def matrix_nms(
 ) -> list[Value]:
     """No box is dropped outright. Each better one lowers its score, the less so the more that one is covered itself."""
     best, indices = _candidates(g, scores, layer)
-    overlaps = g.Trilu(_overlaps(g, g.GatherND(boxes, column(g, indices), batch_dims=1), float(not normalized)), 1)
+    ranked = g.GatherND(boxes, column(g, indices), batch_dims=1)
+    overlaps = g.Trilu(_overlaps(g, ranked, ranked, float(not normalized)), 1)
     covered = column(g, g.ReduceMax(overlaps, [-2], keepdims=0))
     if decay_function == "linear":
         decay = g.Div(g.Sub(1.0, overlaps), g.Add(g.Sub(1.0, covered), 1e-10))
