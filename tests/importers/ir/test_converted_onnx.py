@@ -7,7 +7,7 @@ from tests.importers.ir.oracle import CORE, openvino_run, run, written
 from tests.node_cases import node_cases
 
 KNOWN_FAILURES = {
-    "the numbers are random, and nnrun's generator is not OpenVINO's": "bernoulli_double_expanded bernoulli_seed_expanded",
+    "nnrun's random numbers are not OpenVINO's": "bernoulli_double_expanded bernoulli_seed_expanded",
     "the conversion turns a shift beyond the width into a division by zero, which nnrun refuses": """
         bitshift_right_int32_negative_shift bitshift_right_int32_shift_ge_width
         bitshift_right_int8_negative_shift bitshift_right_int8_shift_ge_width

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.importers.ir.oracle import Layer, each, shares, whole
+from tests.importers.ir.oracle import Layer, each, shares, specified, whole
 from tests.support import assert_close, noise
 
 X, Y = noise(2, 3, 4, 5), noise(2, 3, 4, 5, seed=1)
