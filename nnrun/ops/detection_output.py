@@ -106,7 +106,7 @@ def detection_cost(y: TensorType, locations: TensorType, scores: TensorType, *_:
     return Cost(locations.size, scores.size)
 
 
-def rows_per_image(priors: Size, classes: Size, keep_top_k: int, top_k: int) -> Size:
+def rows_per_image(priors: Size, classes: Size, keep_top_k: int, top_k: int) -> Any:
     return keep_top_k if keep_top_k > 0 else classes * (top_k if keep_top_k == -1 and top_k > 0 else priors)
 
 

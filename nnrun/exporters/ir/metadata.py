@@ -35,7 +35,7 @@ def _model_info(network: Network) -> dict[str, Any]:
         "scale_values": recipe.std and " ".join(map(str, recipe.std)),
         "layout": recipe.layout and recipe.layout.upper(),
         "resize_type": RESIZE_TYPES.get(recipe.fit or ""),
-        "pad_value": round(*grey) if len(grey) == 1 else None,
+        "pad_value": round(min(grey)) if len(grey) == 1 else None,
         "confidence_threshold": recipe.threshold,
         "iou_threshold": recipe.iou,
         "labels": " ".join("_".join(label.split()) or "_" for label in network.labels) or None,

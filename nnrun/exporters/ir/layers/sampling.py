@@ -39,7 +39,7 @@ def resize(
         moved = g.node.attributes | {"axes": tuple((0, 2, 3, 1)[axis] for axis in listed)}
         y = g.Resize(g.Transpose(x, perm=(0, 3, 1, 2)), roi, scales, sizes, **moved)
         return g.Transpose(y, perm=(0, 2, 3, 1))
-    data = {
+    data: dict[str, Any] = {
         "mode": "linear_onnx" if mode == "linear" else mode,
         "shape_calculation_mode": "sizes" if by_sizes else "scales",
         "coordinate_transformation_mode": transformation,
@@ -51,9 +51,8 @@ def resize(
     }
     if antialias and mode != "nearest":
         require(exclude_outside and transformation == "half_pixel", "IR antialiases only as Pillow does")
-        return g.layer(
-            "Interpolate-11", x, sizes if by_sizes else scales, listed, **data | {"mode": f"bi{mode}_pillow"}
-        )
+        data["mode"] = f"bi{mode}_pillow"
+        return g.layer("Interpolate-11", x, sizes if by_sizes else scales, listed, **data)
     require(not (exclude_outside and mode == "cubic"), "IR has no counterpart of exclude_outside=1")
     # This revision takes both, and older releases read the one that should not count.
     old = g.cast(g.Gather(g.Shape(x), listed), np.float32)

@@ -84,7 +84,8 @@ def col2im(g: Translator, x: Value, image: Value, block: Value, **geometry: Any)
 
 def _pooling(kernel_shape: Ints, ceil_mode: int, **geometry: Any) -> dict[str, Any]:
     """IR rounds up in another way. More padding at the end, rounded down, gives the same windows at every size."""
-    data = _geometry(len(kernel_shape), **geometry) | {"kernel": kernel_shape, "rounding_type": "floor"}
+    data = _geometry(len(kernel_shape), **geometry)
+    data.update(kernel=kernel_shape, rounding_type="floor")
     if ceil_mode and data["auto_pad"] == "explicit":
         axes = list(zip(data["pads_end"], data["strides"], kernel_shape, data["dilations"]))
         require(all(pad <= (size - 1) * gap for pad, _, size, gap in axes), "its padding is wider than its window")
@@ -107,12 +108,13 @@ def max_pool(g: Translator, x: Value, *, storage_order: int, **geometry: Any) ->
 
 
 def _average(g: Translator, x: Value, data: dict[str, Any], exclude_pad: bool) -> Value:
-    return g.layer("AvgPool-16" if "dilations" in data else "AvgPool-1", x, **data | {"exclude-pad": exclude_pad})
+    data = {**data, "exclude-pad": exclude_pad}
+    return g.layer("AvgPool-16" if "dilations" in data else "AvgPool-1", x, **data)
 
 
 @translates("AveragePool")
-def average_pool(g: Translator, x: Value, *, count_include_pad: int, **geometry: Any) -> Value:
-    data, stated = _pooling(**geometry), _pooling(**geometry | {"ceil_mode": 0})
+def average_pool(g: Translator, x: Value, *, count_include_pad: int, ceil_mode: int, **geometry: Any) -> Value:
+    data, stated = _pooling(ceil_mode=ceil_mode, **geometry), _pooling(ceil_mode=0, **geometry)
     if not count_include_pad or data == stated:
         return _average(g, x, data, exclude_pad=not count_include_pad)
     # The stated padding counts, but what rounding up adds to it does not.

@@ -12,6 +12,7 @@ from nnrun.importers.ir.layers import control, recurrent
 from nnrun.importers.ir.legacy.reader import LegacyReader
 from nnrun.importers.ir.legacy.table import converts
 from nnrun.importers.ir.operands import filled
+from nnrun.importers.ir.table import Converter
 from nnrun.ops import Emitter
 from nnrun.ops.rules import require
 
@@ -24,8 +25,9 @@ def cell(g: Emitter, x: Value, *states: Value, hidden_size: int, layer: XmlLayer
     gates, width = GATES[layer.type.lower()], x.tensor.shape[-1]
     require(len(states) == (2 if gates == 4 else 1), "it lacks a state, or has one too many")
     both = reader.required_blob(g, layer, "weights", (gates * hidden_size, width + hidden_size))
-    operands = x, *states, *g.Split(both, [width, hidden_size], axis=1, outputs=2), reader.blob(g, layer, "biases")
-    return (recurrent.lstm_cell if gates == 4 else recurrent.cell)(g, *operands, layer=layer)  # type: ignore[operator]
+    w, r = g.Split(both, [width, hidden_size], axis=1, outputs=2)
+    convert: Converter = recurrent.lstm_cell if gates == 4 else recurrent.cell
+    return convert(g, x, *states, w, r, reader.blob(g, layer, "biases"), layer=layer)
 
 
 @converts("Memory")
