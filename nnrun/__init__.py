@@ -25,7 +25,9 @@ if TYPE_CHECKING:
     from nnrun.graph import Recipe as Recipe
     from nnrun.graph import TensorType as TensorType
     from nnrun.graph.errors import Error as Error
+    from nnrun.graph.errors import LimitError as LimitError
     from nnrun.graph.errors import PasswordError as PasswordError
+    from nnrun.graph.limits import set_limits as set_limits
     from nnrun.media.text import read_labels as read_labels
     from nnrun.ops import operator as operator
 
@@ -35,6 +37,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Builder": "api.builder",
     "Error": "graph.errors",
+    "LimitError": "graph.errors",
     "LstmCell": "api.builder",
     "Model": "api.model",
     "PasswordError": "graph.errors",
@@ -55,6 +58,7 @@ _HOMES = {
     "profile": "api.profiling",
     "read_inputs": "api.inputs",
     "read_labels": "media.text",
+    "set_limits": "graph.limits",
     "summarize": "api.summary",
     "supported": "api.supported",
 }

@@ -18,6 +18,7 @@ from nnrun.api.result import Result
 from nnrun.api.session import Session
 from nnrun.graph import Recipe
 from nnrun.graph.errors import Error, RunError, UnsupportedError
+from nnrun.graph.limits import set_limits
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,10 @@ def infer_on_ray(
     if not listed:
         return
 
+    limits = set_limits()
+
     def open_job() -> Job:
+        set_limits(**limits)
         session = open_session()
         return Job(session, Reader(session.model, recipe, named or {}), **options)
 

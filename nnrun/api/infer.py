@@ -13,7 +13,7 @@ from nnrun.api.inputs import Input, Item, Reader, Source, sources
 from nnrun.api.result import Result, Scene
 from nnrun.api.session import Session
 from nnrun.graph import Data, Graph, Recipe
-from nnrun.graph.errors import Error, InputError, RunError, ShapeError
+from nnrun.graph.errors import Error, InputError, LimitError, RunError, ShapeError
 from nnrun.media.arrays import plain_arrays
 from nnrun.media.frames import filling
 from nnrun.media.heads import detections, guess_head, top_classes
@@ -113,7 +113,7 @@ class Job:
     def _read(self, source: Source) -> Item | Error:
         try:
             return self.reader.read(*source)
-        except InputError as error:
+        except (InputError, LimitError) as error:
             return error
 
     def _size(self, item: Item) -> int:

@@ -16,7 +16,7 @@ from nnrun.api.batches import can_join, joined
 from nnrun.api.model import Model
 from nnrun.api.seeded import seeded_inputs
 from nnrun.graph import Array, Recipe
-from nnrun.graph.errors import InputError, UnsupportedError, did_you_mean
+from nnrun.graph.errors import InputError, LimitError, UnsupportedError, did_you_mean
 from nnrun.media.arrays import NPY_MAGIC, NPZ_MAGIC, read_npy, read_npz
 from nnrun.media.files import files_in, standard_input
 from nnrun.media.frames import Placement
@@ -131,8 +131,8 @@ def about(name: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}.") from error
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from error
+    except (InputError, LimitError) as error:
+        raise type(error)(f"{name}: {error}") from error
 
 
 def load_input(source: Input) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 from nnrun.api.model import Model
 from nnrun.graph import STRING, Array, Dim, Recipe, TensorType, Type, is_float, is_known, type_of
 from nnrun.graph.errors import InputError
+from nnrun.graph.limits import require_room
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ def _seeded(name: str, type: Type, random: np.random.Generator, recipe: Recipe) 
     shape = [
         _chosen(size, axis, type, recipe) if isinstance(size, Dim) else size for axis, size in enumerate(type.dims)
     ]
+    require_room(shape, np.dtype(type.dtype))
     if is_float(type.dtype):
         return np.asarray(random.random(shape, np.float32), type.dtype)
     # Wider integers are mostly indices or masks, and 0 and 1 are valid as either. A lone 0 might be an empty length.

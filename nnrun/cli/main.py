@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 import nnrun.cli
+from nnrun.cli.shared.options import LIMIT
 from nnrun.cli.shared.reporting import DEBUG, reporting
 
 
@@ -23,7 +24,7 @@ class Commands(click.Group):
         names = self.list_commands(ctx)
         for each in [name] if name in names else names:  # after a typo, click suggests one of those it holds
             self.add_command(getattr(importlib.import_module(f"nnrun.cli.{each}"), each), each)
-            _accept_debug(self.commands[each])
+            _accept_common_options(self.commands[each])
         return self.commands.get(name)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -31,11 +32,11 @@ class Commands(click.Group):
             return super().invoke(ctx)
 
 
-def _accept_debug(command: click.Command) -> None:
+def _accept_common_options(command: click.Command) -> None:
     if DEBUG not in command.params:
-        command.params.append(DEBUG)
+        command.params += [LIMIT, DEBUG]
     for subcommand in getattr(command, "commands", {}).values():
-        _accept_debug(subcommand)
+        _accept_common_options(subcommand)
 
 
 @click.group("nnrun", cls=Commands, params=[DEBUG], context_settings={"help_option_names": ["-h", "--help"]})

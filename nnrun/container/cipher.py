@@ -17,7 +17,8 @@ from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from nnrun.container.header import HEADER_SIZE, Header, Protection, damaged
-from nnrun.graph.errors import PasswordError, UnsupportedError
+from nnrun.graph.errors import PasswordError
+from nnrun.graph.limits import require_within
 
 KEY_SIZE = 32
 TAG_SIZE = 16
@@ -25,8 +26,6 @@ CHUNK_SIZE = 1 << 20
 CHUNK_SIZES = range(1 << 10, (1 << 26) + 1)
 #: The second of RFC 9106's two recommended settings.
 ARGON2_COSTS = {"passes": 3, "memory_kib": 64 << 10, "lanes": 4}
-#: The most passes times memory that a file may ask for, since nobody has vouched for it until its key is known.
-MAX_ARGON2_MIB = 2048
 # This is no secret. It only keeps a secret model without a password from being readable as it stands.
 BUILT_IN_KEY = b"nnrun: this model is run-only".ljust(KEY_SIZE, b".")
 
@@ -94,11 +93,8 @@ def _key(header: Header, password: str | bytes | None, name: str) -> bytes:
 def _stretched(header: Header, password: str, name: str) -> bytes:
     if header.passes < 1 or not 1 <= header.lanes <= min(header.memory_kib // 8, 255):
         raise damaged(name, "its key derivation's settings make no sense")
-    if header.passes * header.memory_kib > MAX_ARGON2_MIB << 10:
-        raise UnsupportedError(
-            f"{name} asks for a key derivation of {header.passes} passes over {header.memory_kib >> 10:,} MiB, "
-            f"and the limit is {MAX_ARGON2_MIB:,} MiB in all. nnrun never writes such a file."
-        )
+    # Nobody has vouched for the header until its key is known.
+    require_within("key_bytes", header.passes * header.memory_kib << 10)
     argon2 = Argon2id(
         salt=header.salt, length=KEY_SIZE, iterations=header.passes, lanes=header.lanes, memory_cost=header.memory_kib
     )

@@ -32,6 +32,10 @@ class RunError(Error):
     """A layer failed on the data that reached it."""
 
 
+class LimitError(Error):
+    """A model or an input asks for more than a limit allows."""
+
+
 class WriteError(Error):
     """A file could not be written."""
 

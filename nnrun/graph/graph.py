@@ -65,6 +65,12 @@ class Node:
     def bodies(self) -> dict[str, "Graph"]:
         return {name: value for name, value in self.attributes.items() if isinstance(value, Graph)}
 
+    @property
+    def nesting(self) -> int:
+        """How many levels of bodies it holds."""
+        depths = (max((node.nesting for node in body.nodes), default=0) for body in self.bodies.values())
+        return 1 + max(depths, default=-1)
+
 
 @dataclass(eq=False)
 class Graph:

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from nnrun.graph.errors import MissingWeightsError
+from nnrun.graph.limits import require_room
 from nnrun.graph.types import SMALL, Array, TensorType, type_of
 
 
@@ -31,6 +32,7 @@ class Weights:
 
     @cached_property
     def stored(self) -> Array:
+        require_room(self.shape, self.dtype)
         view = self.read().reshape(self.shape)
         view.flags.writeable = False
         return view

@@ -9,7 +9,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from nnrun.graph import STRING, Array, Data, is_float
-from nnrun.graph.errors import InputError
+from nnrun.graph.errors import InputError, LimitError
+from nnrun.graph.limits import require_within
 
 NPY_MAGIC, NPZ_MAGIC = np.lib.format.MAGIC_PREFIX, b"PK"
 
@@ -26,10 +27,14 @@ def read_npy(file: BinaryIO) -> Array:
 def read_npz(file: BinaryIO) -> dict[str, Array]:
     try:
         with zipfile.ZipFile(file) as archive:
+            for member in archive.infolist():  # compressed, a small file can stand for a thousand times as much
+                require_within("tensor_bytes", member.file_size)
             return {
                 name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name), allow_pickle=False)
                 for name in archive.namelist()
             }
+    except LimitError:
+        raise
     except Exception as error:
         raise _unreadable(".npz", error) from error
 

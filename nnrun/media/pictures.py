@@ -1,13 +1,16 @@
 """Decoding a picture, and fitting it into a model's frame."""
 
 import io
+import math
+import sys
 from typing import BinaryIO
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from nnrun.graph import Recipe
-from nnrun.graph.errors import InputError
+from nnrun.graph.errors import InputError, LimitError
+from nnrun.graph.limits import limit, past_limit, require_within
 from nnrun.media.frames import MODES, Placement
 
 #: Pillow knows more, but one of the others (EPS) runs an outside program on the file.
@@ -16,8 +19,12 @@ FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF
 
 def decode(file: BinaryIO) -> Image.Image:
     """The picture, upright."""
+    # Pillow refuses twice its own setting, which must not stand in the way of a limit that the user has raised.
+    if Image.MAX_IMAGE_PIXELS and limit("pixels") > 2 * Image.MAX_IMAGE_PIXELS:
+        Image.MAX_IMAGE_PIXELS = int(min(limit("pixels"), sys.maxsize))
     try:
         image = Image.open(file, formats=FORMATS)
+        require_within("pixels", math.prod(image.size))
         image.load()
         ImageOps.exif_transpose(image, in_place=True)
     except UnidentifiedImageError as error:
@@ -25,7 +32,9 @@ def decode(file: BinaryIO) -> Image.Image:
             raise InputError("The file is empty.") from error
         raise InputError(f"This is not a .npy, a .npz or a picture ({', '.join(FORMATS)}).") from error
     except Image.DecompressionBombError as error:
-        raise InputError(f"The picture has over {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels. Shrink it.") from error
+        raise past_limit("pixels", 2 * (Image.MAX_IMAGE_PIXELS or 0) + 1) from error
+    except LimitError:
+        raise
     except Exception as error:  # Pillow's decoders raise many kinds
         raise InputError(f"The picture is damaged: {error}.") from error
     return image
@@ -45,6 +54,7 @@ def with_channels(image: Image.Image, count: int) -> Image.Image:
 
 def fitted(image: Image.Image, placement: Placement, recipe: Recipe) -> Image.Image:
     """The frame with the picture in it. Only the part that shows is resized."""
+    require_within("pixels", math.prod(placement.frame))
     left, top = (max(0, offset) for offset in placement.corner)
     width, height = map(min, placement.frame, placement.fitted)
     shown = placement.to_original(np.array([left, top, left + width, top + height]))

@@ -1,17 +1,38 @@
-"""What the rules of If, Loop, Scan and the sequences share: types that hold whichever way a run goes."""
+"""What If, Loop, Scan and the sequences share: a count of iterations, and types that hold whichever way a run goes."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
-from nnrun.graph import Cost, Dim, Graph, OptionalType, SequenceType, Size, TensorType, Type, Unknown, Value
+from nnrun.graph import Cost, Data, Dim, Graph, OptionalType, SequenceType, Size, TensorType, Type, Unknown, Value
 from nnrun.graph.errors import ShapeError
+from nnrun.graph.limits import require_within
+from nnrun.ops.evaluate import Body
 from nnrun.ops.infer import cost_of, infer_graph
 from nnrun.ops.rules import require
 
 #: Rounds of inference multiply from one loop to the next within it. A loop around more than these takes a single round,
 #: by knowing nothing of its carried values from the start.
 MAX_INNER_LOOPS = 6
+
+_iterations: ContextVar[Iterator[int]] = ContextVar("iterations")
+
+
+def counted(body: Body) -> Body:
+    """The body of a loop, held to the limit on iterations. Loops within it share its count, or they would multiply."""
+    count = _iterations.get(None) or itertools.count(1)
+
+    def run(*inputs: Data) -> list[Data]:
+        require_within("iterations", next(count))
+        token = _iterations.set(count)
+        try:
+            return body(*inputs)
+        finally:
+            _iterations.reset(token)
+
+    return run
 
 
 def either(a: Type, b: Type) -> Type:

@@ -10,7 +10,8 @@ import numpy as np
 
 from nnrun.graph import Array, Cost, Data, Dim, Graph, SequenceType, TensorType, Type, type_of
 from nnrun.graph.errors import ShapeError
-from nnrun.ops.bodies import body_cost, either, may_never_run, result_types, settle
+from nnrun.graph.limits import require_room
+from nnrun.ops.bodies import body_cost, counted, either, may_never_run, result_types, settle
 from nnrun.ops.evaluate import Body
 from nnrun.ops.registry import operator
 from nnrun.ops.rules import agree, normal_axis, require
@@ -57,7 +58,7 @@ def Loop(
 ) -> tuple[Data, ...]:
     """The body's condition ends the loop even where no first one is given, as exporters' `break` relies on."""
     carried, captured = _cut(values, captures)
-    going = condition is None or condition.item()
+    going, body = condition is None or condition.item(), counted(body)
     columns: defaultdict[int, list[Array]] = defaultdict(list)
     for iteration in itertools.count() if trip_count is None else range(trip_count.item()):
         if not going:
@@ -65,6 +66,7 @@ def Loop(
         proceed, *results = body(np.array(iteration, np.int64), TRUE, *carried, *captured)
         going, carried = proceed.item(), results[: len(carried)]
         for index, row in enumerate(results[len(carried) :]):
+            require_room((iteration + 1, *row.shape), row.dtype)
             columns[index].append(row)
     if columns or len(graphs["body"].outputs) == 1 + len(carried):
         return *carried, *map(np.stack, columns.values())
@@ -117,11 +119,13 @@ def Scan(
         for x, axis, backward in _each_with(scanned, scan_input_axes, scan_input_directions)
     ]
     require(len(set(map(len, sequences))) == 1, "the scanned inputs must have one length")
-    rows = []
+    rows, body = [], counted(body)
     for step in range(len(sequences[0])):
         results = body(*state, *(x[step, ...] for x in sequences), *captured)
         state = results[: len(state)]
         rows.append(results[len(state) :])
+        for row in rows[-1]:
+            require_room((len(rows), *row.shape), row.dtype)
     if not rows:
         types = [
             *map(_type_of, state),

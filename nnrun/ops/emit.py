@@ -9,6 +9,7 @@ import numpy as np
 
 from nnrun.graph import Graph, Layer, Node, TensorType, Type, Value, Weights, is_float
 from nnrun.graph.errors import Error, ShapeError
+from nnrun.graph.limits import require_within
 from nnrun.graph.names import name_everything
 from nnrun.ops.infer import infer
 from nnrun.ops.registry import OPERATORS
@@ -113,6 +114,9 @@ class Emitter:
         return self.constant(x, np.float32) if model is None else self.like(model, x)
 
     def _append(self, node: Node) -> list[Value]:
+        require_within("nodes", len(self.nodes) + 1)
+        if node.bodies:
+            require_within("nesting", node.nesting)
         try:
             types = infer(node, node.input_types)
         except ShapeError:

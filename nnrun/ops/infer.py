@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import SMALL, Cost, Graph, Node, TensorType, Type, Unknown, Value, is_known
-from nnrun.graph.errors import Error, ShapeError
+from nnrun.graph import SMALL, Cost, Data, Graph, Node, TensorType, Type, Unknown, Value, is_known
+from nnrun.graph.errors import Error, LimitError, ShapeError
+from nnrun.graph.limits import require_room
 from nnrun.ops.evaluate import BAD_OPERANDS, evaluate, in_context, keywords
 from nnrun.ops.registry import OPERATORS, Operator
 
@@ -15,12 +16,8 @@ def infer(node: Node, inputs: Sequence[Type | None]) -> list[Type]:
     """The types of a node's outputs, as far as these input types determine them. Placeholders keep their own."""
     if node.op not in OPERATORS:
         return [value.type for value in node.outputs]
-    operator = OPERATORS[node.op]
-    try:
-        types = _apply_rules(operator, inputs, keywords(node), len(node.outputs))
-    except (Error, *BAD_OPERANDS) as error:
-        raise in_context(error, node, inputs, ShapeError) from error
-    return _with_contents(node, inputs, types) if operator.pure and not node.bodies else types
+    types = _by_rules(node, inputs)
+    return _with_contents(node, inputs, types) if OPERATORS[node.op].pure and not node.bodies else types
 
 
 def infer_graph(graph: Graph, inputs: Sequence[Type]) -> dict[Value, Type]:
@@ -29,6 +26,24 @@ def infer_graph(graph: Graph, inputs: Sequence[Type]) -> dict[Value, Type]:
     for node in graph.nodes:
         types.update(zip(node.outputs, infer(node, [types[x] if x else None for x in node.inputs])))
     return types
+
+
+def require_room_for(node: Node, inputs: Sequence[Type | None], outputs: Sequence[Type]) -> None:
+    """Refuse a node whose results would pass the limit, as far as their types tell."""
+    try:
+        for y in outputs:
+            if isinstance(y, TensorType) and y.dtype is not None and y.is_static:
+                require_room(y.shape, y.dtype)
+    except LimitError as error:
+        raise in_context(error, node, inputs, LimitError) from error
+
+
+def require_room_at_run_time(node: Node, inputs: Sequence[Data]) -> None:
+    """The same for a node whose results' sizes depend on data, once that is there."""
+    if node.bodies or not all(x is None or isinstance(x, np.ndarray) for x in inputs):
+        return
+    types = [None if x is None else TensorType(x.dtype, x.shape, x) for x in inputs]
+    require_room_for(node, types, _by_rules(node, types))
 
 
 def cost_of(node: Node, inputs: Sequence[Type | None], outputs: Sequence[Type]) -> Cost | None:
@@ -40,6 +55,13 @@ def cost_of(node: Node, inputs: Sequence[Type | None], outputs: Sequence[Type]) 
     except Unknown:
         return None
     return cost if is_known(cost.multiply_adds, cost.other) else None
+
+
+def _by_rules(node: Node, inputs: Sequence[Type | None]) -> list[Type]:
+    try:
+        return _apply_rules(OPERATORS[node.op], inputs, keywords(node), len(node.outputs))
+    except (Error, *BAD_OPERANDS) as error:
+        raise in_context(error, node, inputs, ShapeError) from error
 
 
 def _apply_rules(operator: Operator, inputs: Sequence[Any], attributes: dict[str, Any], count: int) -> list[Type]:
@@ -84,6 +106,7 @@ def _with_contents(node: Node, inputs: Sequence[Any], types: list[Any]) -> list[
     if not exact and not (OPERATORS[node.op].symbolic and all(y.dtype.kind == "i" for y in types)):
         return types
     try:
+        require_room_for(node, inputs, types)
         results = evaluate(node, [x and x.contents for x in inputs])
     except (Unknown, Error):
         return types  # if the fault is real, the run reports it

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Array, Cost, Data, Dim, Graph, OptionalType, SequenceType, TensorType, Type, Unknown, type_of
+from nnrun.graph.limits import require_room
 from nnrun.ops.bodies import any_such, either, may_never_run, result_types, unwrapped
 from nnrun.ops.evaluate import Body
 from nnrun.ops.registry import free, operator
@@ -120,6 +121,7 @@ def split_to_sequence_type(x: TensorType, split: TensorType | None = None, *, ax
 @operator(cost=free)
 def ConcatFromSequence(sequence: list[Array], *, axis: int, new_axis: int = 0) -> Array:
     require(len(sequence) > 0, "the sequence is empty")
+    require_room([sum(x.size for x in sequence)], sequence[0].dtype)
     return np.stack(sequence, axis) if new_axis else np.concatenate(sequence, axis)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Array, is_known
+from nnrun.graph.limits import require_room
 from nnrun.ops.rules import require
 
 Ints = tuple[int, ...]
@@ -88,6 +89,7 @@ def padded(x: Array, axes: Sequence[Window], fill: Any = 0) -> Array:
     """`x` with its trailing axes extended to all that the windows cover. Negative padding crops."""
     lead = x.ndim - len(axes)
     grow = [(max(w.before, 0), max(w.reach - w.size - w.before, 0)) for w in axes]
+    require_room([*x.shape[:lead], *(w.size + sum(cells) for w, cells in zip(axes, grow))], x.dtype)
     x = np.pad(x, [(0, 0)] * lead + grow, constant_values=fill) if any(map(any, grow)) else x
     return x[(slice(None),) * lead + tuple(slice(max(-w.before, 0), None) for w in axes)]
 

@@ -1,19 +1,26 @@
 """Rules that remove work: what is constant, and what changes nothing."""
 
+import math
 from typing import Any
 
 from nnrun.graph import Node, Value
-from nnrun.graph.errors import RunError, ShapeError
+from nnrun.graph.errors import LimitError, RunError, ShapeError
+from nnrun.graph.limits import limit, require_within
 from nnrun.ops import OPERATORS, Emitter, evaluate
 from nnrun.transforms.patterns import scalar
 from nnrun.transforms.rewrite import Rule, rule
 
 
 def constant_folding(growth: int, allowance: int) -> Rule:
-    """Fold nodes whose results take at most `growth` times the bytes of their operands, plus `allowance`."""
+    """Fold nodes whose results take at most `growth` times the bytes of their operands, plus `allowance`.
+
+    The rule counts what it has made against the limit, so each rewrite needs a new one.
+    """
+    folded = 0
 
     @rule("_(...)")
     def fold(g: Emitter, node: Node) -> list[Value] | None:
+        nonlocal folded
         if node.op not in OPERATORS or not OPERATORS[node.op].pure or node.bodies:
             return None
         results = [value.tensor for value in node.outputs]
@@ -21,11 +28,13 @@ def constant_folding(growth: int, allowance: int) -> Rule:
             return [g.constant(result.array()) for result in results]
         if not all(value.weights for value in node.operands) or not all(result.is_static for result in results):
             return None
-        if sum(map(_bytes, node.outputs)) > growth * sum(map(_bytes, node.operands)) + allowance:
+        size = sum(map(_bytes, node.outputs))
+        if size > min(growth * sum(map(_bytes, node.operands)) + allowance, limit("tensor_bytes")):
             return None
+        require_within("folded_bytes", folded := folded + size)
         try:
             arrays = evaluate(node, [x.weights.array() if x and x.weights else None for x in node.inputs])
-        except (RunError, ShapeError):
+        except (LimitError, RunError, ShapeError):
             return None  # it may lie in a branch that is never taken; if not, the run reports it
         return [g.constant(array) for array in arrays]
 
@@ -33,7 +42,8 @@ def constant_folding(growth: int, allowance: int) -> Rule:
 
 
 def _bytes(value: Value) -> int:
-    return value.tensor.size * value.tensor.dtype.itemsize if value.tensor.dtype else 0
+    """As the limits count them."""
+    return math.prod(filter(None, value.tensor.shape)) * value.tensor.dtype.itemsize if value.tensor.dtype else 0
 
 
 @rule("If(const(condition), ...)")

@@ -82,12 +82,6 @@ def test_a_bad_file_is_explained(file, message):
         tensor(file, 1, 3, 6, 6)
 
 
-def test_too_many_pixels_are_refused(monkeypatch):
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
-    with pytest.raises(nnrun.Error, match="over 20 pixels"):
-        tensor(encoded(speckles(5, 5)), 1, 3, 6, 6)
-
-
 def test_mean_and_std_follow_the_models_channel_order():
     values = tensor(flat("RGB", ORANGE), 1, 3, 6, 6, channels="bgr", mean=(10, 28, 55), std=(2, 4, 8))
     assert values[0, :, 0, 0].tolist() == [-5, 25, 25]

@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 
 import click
 
+import nnrun
+
 Command: TypeAlias = Callable[..., Any]
 Decorator: TypeAlias = Callable[[Command], Command]
 
@@ -50,6 +52,28 @@ def cores(text: str) -> tuple[int, ...]:
     if not all(spans):
         raise ValueError(f"{text!r} is not a list of cores such as 0,2,4-7.")
     return tuple(core for span in spans for core in span)
+
+
+def _set_limits(ctx: click.Context, _: click.Parameter, settings: tuple[str, ...]) -> None:
+    for setting in settings:
+        name, _sign, number = setting.partition("=")
+        try:
+            before = nnrun.set_limits(**{name.replace("-", "_"): float(number)})
+        except ValueError:
+            raise click.BadParameter(f"{setting!r} is not a limit such as tensor_bytes=32e9.") from None
+        except nnrun.Error as error:
+            raise click.BadParameter(str(error)) from None
+        ctx.call_on_close(functools.partial(nnrun.set_limits, **before))
+
+
+LIMIT = click.Option(
+    ["--limit"],
+    multiple=True,
+    metavar="NAME=N",
+    expose_value=False,
+    callback=_set_limits,
+    help="Change a limit on what a file may ask for, such as tensor_bytes=32e9 or iterations=inf. Repeatable.",
+)
 
 
 def named_shape(text: str) -> tuple[str, tuple[int, ...]]:

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from nnrun.graph.errors import ModelError, did_you_mean
+from nnrun.graph.limits import LIMITS
 
 SCHEMA = json.loads(Path(__file__).with_name("model-text.schema.json").read_bytes())
 DTYPES = SCHEMA["$defs"]["dtype"]["enum"]
 #: Of objects and arrays. A body within a body takes five.
-MAX_DEPTH = 200
+MAX_DEPTH = 5 * LIMITS["nesting"].highest + 20
 
 _KINDS = {
     type(None): {"null"},

@@ -24,6 +24,7 @@ from nnrun.graph import (
     dtype_named,
 )
 from nnrun.graph.errors import Error, MissingWeightsError, ModelError, UnsupportedError, did_you_mean
+from nnrun.graph.limits import require_within
 from nnrun.importers.native.attributes import check_attributes
 from nnrun.ops import OPERATORS, Emitter
 
@@ -54,6 +55,7 @@ class Reader:
         )
 
     def _graph(self, data: Json) -> Graph:
+        require_within("nodes", len(data["nodes"]))
         g = Emitter()
         scope: dict[str, Value] = {}
 

@@ -6,12 +6,8 @@ from functools import cache
 from onnx import FunctionProto, ModelProto, NodeProto
 
 from nnrun.graph.errors import ModelError
+from nnrun.graph.limits import require_within
 from nnrun.importers.onnx.converters import STANDARD
-
-#: Of bodies and function calls within each other.
-MAX_DEPTH = 32
-#: Functions that each call the next twice let a small file stand for any number of nodes.
-MAX_NODES = 1_000_000
 
 #: A function's domain, name and overload.
 Key = tuple[str, str, str]
@@ -22,11 +18,15 @@ def called_by(node: NodeProto) -> Key:
 
 
 def functions_of(model: ModelProto) -> dict[Key, FunctionProto]:
-    """Refuses a model that would take too long to expand, before any of that is done."""
+    """Refuses a model that would take too long to expand, before any of that is done.
+
+    Functions that each call the next twice let a small file stand for any number of nodes.
+    """
     functions = {(f.domain or STANDARD, f.name, f.overload): f for f in model.functions}
+    calling: list[Key] = []
 
     def count(nodes: Iterable[NodeProto], depth: int) -> int:
-        check_depth(depth)
+        require_within("nesting", depth)
         return sum(
             (count_call(called_by(node), depth + 1) if called_by(node) in functions else 1)
             + sum(count(attribute.g.node, depth + 1) for attribute in node.attribute if attribute.HasField("g"))
@@ -35,13 +35,12 @@ def functions_of(model: ModelProto) -> dict[Key, FunctionProto]:
 
     @cache
     def count_call(key: Key, depth: int) -> int:
-        return 1 + count(functions[key].node, depth)
+        if key in calling:
+            raise ModelError(f"The function {key[1]!r} calls itself.")
+        calling.append(key)
+        total = 1 + count(functions[key].node, depth)
+        calling.pop()
+        return total
 
-    if functions and count(model.graph.node, 0) > MAX_NODES:
-        raise ModelError(f"The model's functions expand to more than {MAX_NODES:,} nodes.")
+    require_within("nodes", count(model.graph.node, 0) if functions else len(model.graph.node))
     return functions
-
-
-def check_depth(depth: int) -> None:
-    if depth > MAX_DEPTH:
-        raise ModelError(f"Bodies or functions are nested more than {MAX_DEPTH} deep, or a function calls itself.")

@@ -9,11 +9,12 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 
 from nnrun.graph import OPSET, Graph, Layer, TensorType, Value, Weights
 from nnrun.graph.errors import MissingWeightsError, ModelError, UnsupportedError
+from nnrun.graph.limits import require_within
 from nnrun.graph.names import Names
 from nnrun.importers.onnx import schemas
 from nnrun.importers.onnx.attributes import Attributes, read_attribute, readable, with_dtypes
 from nnrun.importers.onnx.converters import STANDARD, find_converter
-from nnrun.importers.onnx.functions import Key, called_by, check_depth, functions_of
+from nnrun.importers.onnx.functions import Key, called_by, functions_of
 from nnrun.importers.onnx.order import captured_by, in_running_order, needed_by
 from nnrun.importers.onnx.tensors import Tensors
 from nnrun.importers.onnx.types import read_type, without_sizes
@@ -83,7 +84,7 @@ class Scope:
     depth: int = 0
 
     def nested(self, **changes: Any) -> "Scope":
-        check_depth(self.depth + 1)
+        require_within("nesting", self.depth + 1)
         return replace(self, values={}, declared={}, depth=self.depth + 1, **changes)
 
     def find(self, name: str) -> Value | None:

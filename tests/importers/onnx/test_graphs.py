@@ -251,7 +251,7 @@ def test_a_malformed_graph_is_refused_with_its_cause(body, message):
 
 def test_functions_that_multiply_without_end_are_refused():
     functions = [f"{FUNCTION} F{n}(x) => (z) {{ y = custom.F{n + 1}(x) z = custom.F{n + 1}(y) }}" for n in range(30)]
-    with pytest.raises(ModelError, match="expand to more than"):
+    with pytest.raises(nnrun.LimitError, match="--limit nodes="):
         load(parsed("(float[2] x) => (y) { y = custom.F0(x) }" + " ".join(functions)))
 
 
