@@ -135,7 +135,7 @@ def in_running_order(wanted: list[XmlLayer]) -> list[XmlLayer]:
 
 def _read_layer(element: Element) -> XmlLayer:
     # The oldest files name the element after the type: <pooling_data>, <crop-data>.
-    data = next((part for part in element if str(part.tag).endswith("data")), {})
+    data: Any = next((part for part in element if str(part.tag).endswith("data")), {})
     attributes = {name.replace("-", "_").replace(".", "_"): text for name, text in data.items()}
     id, type = attribute(element, "id", int), attribute(element, "type", str)
     layer = XmlLayer(id, element.get("name") or f"{type}_{id}", type, element.get("version", ""), attributes, element)

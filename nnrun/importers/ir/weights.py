@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class WeightsFile:
             raise MissingWeightsError(self.problem)
         return np.frombuffer(self._data, np.uint8)[offset : offset + size]
 
-    def weights(self, type: str, shape: tuple[int, ...], offset: int, size: int, owner: object) -> Weights:
+    def weights(self, type: str, shape: tuple[Any, ...] | None, offset: int, size: int, owner: object) -> Weights:
         """A constant whose `type` is an `element_type` or a `precision`. Messages blame `owner`."""
         if shape is None or not is_known(*shape):
             raise ModelError(f"The constant of {owner} has no fixed shape.")

@@ -41,9 +41,9 @@ class Link:
 
 def _links(port_map: Element, side: str) -> list[Link]:
     def read(entry: Element) -> Link:
-        ids = [attribute(entry, name, int) for name in ("external_port_id", "internal_layer_id")]
+        outer, inner = (attribute(entry, name, int) for name in ("external_port_id", "internal_layer_id"))
         walk = {"axis": None, "start": 0, "end": -1, "stride": 1, "part_size": 1}
-        return Link(*ids, entry.get("purpose", ""), *(attribute(entry, name, int, walk[name]) for name in walk))
+        return Link(outer, inner, entry.get("purpose", ""), *(attribute(entry, name, int, walk[name]) for name in walk))
 
     return sorted(map(read, port_map.iterchildren(side)), key=lambda link: link.outer)
 

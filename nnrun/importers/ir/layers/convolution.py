@@ -71,7 +71,8 @@ def group_transposed(g: Emitter, x: Value, w: Value, sizes: Value | None = None,
 
 
 def _transposed(g: Emitter, x: Value, w: Value, group: int, sizes: Value | None, layer: XmlLayer) -> Value:
-    attributes = geometry(layer) | {"group": group, "output_padding": layer.get("output_padding", Ints, ()) or None}
+    attributes = geometry(layer)
+    attributes.update(group=group, output_padding=layer.get("output_padding", Ints, ()) or None)
     auto_pad, pads = attributes.pop("auto_pad"), attributes.pop("pads")
     if sizes is None:
         return g.ConvTranspose(x, w, pads=pads, **attributes)  # without a target, same_* crops nothing

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnrun.graph import Value
 from nnrun.importers.ir.attributes import Ints
-from nnrun.importers.ir.operands import INT64, ints, scalar, vector
+from nnrun.importers.ir.operands import INT64, ints, scalar, unsqueezed, vector
 from nnrun.importers.ir.table import Converter, converts
 from nnrun.ops import Emitter
 from nnrun.ops.rules import normal_axis
@@ -108,8 +108,9 @@ def lrn(g: Emitter, x: Value, axes: Value, *, alpha: float, beta: float, bias: f
     chosen = [normal_axis(axis, rank) for axis in ints(axes)]
     if chosen == [1] and size % 2:
         return g.LRN(x, alpha=alpha, beta=beta, bias=bias, size=size)
-    halves = tuple(size // 2 if axis in chosen else 0 for axis in range(rank))
-    kernel = tuple(2 * half + 1 for half in halves)
-    squares = g.Unsqueeze(g.Mul(x, x), [0, 1])
-    means = g.Squeeze(g.AveragePool(squares, kernel_shape=kernel, pads=halves * 2, count_include_pad=1), [0, 1])
+    lead = list(range(2 - min(2, *chosen)))  # pooling leaves two axes alone
+    reach = tuple(size // 2 if axis in chosen else 0 for axis in range(2 - len(lead), rank))
+    kernel = tuple(2 * cells + 1 for cells in reach)
+    means = g.AveragePool(unsqueezed(g, g.Mul(x, x), lead), kernel_shape=kernel, pads=reach * 2, count_include_pad=1)
+    means = g.Squeeze(means, lead) if lead else means
     return g.Div(x, g.Pow(g.Add(g.Mul(means, alpha * math.prod(kernel) / size ** len(chosen)), bias), beta))

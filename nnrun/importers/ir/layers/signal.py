@@ -83,13 +83,13 @@ def inverse_stft(
     center: bool,
     normalized: bool,
 ) -> Value:
-    batch, size, step = [0] if x.tensor.ndim == 3 else [], vector(g, frame_size), integer(step, "frame step")
+    batch, size, hop = [0] if x.tensor.ndim == 3 else [], vector(g, frame_size), integer(step, "frame step")
     window = column(g, _centred(g, window, size))
     frames = g.Squeeze(g.DFT(unsqueezed(g, x, batch), scalar(g, size), 1, inverse=1, onesided=1), [-1])
     frames = g.Mul(frames, g.Sqrt(g.CastLike(size, x))) if normalized else frames
-    total = g.Add(g.Mul(g.Sub(size_of(g, frames, 2), 1), step), size)
+    total = g.Add(g.Mul(g.Sub(size_of(g, frames, 2), 1), hop), size)
     squares = g.Expand(g.Mul(window, window), g.Shape(frames))
-    y, weights = (g.Flatten(g.Col2Im(v, total, size, strides=(step,))) for v in (g.Mul(frames, window), squares))
+    y, weights = (g.Flatten(g.Col2Im(v, total, size, strides=(hop,))) for v in (g.Mul(frames, window), squares))
     y = g.Where(g.Equal(weights, 0.0), 0.0, g.Div(y, weights))
     margin = g.Div(size, 2) if center else g.constant([0], INT64)
     excess = g.Sub(g.Sub(total, margin), vector(g, signal_length)) if signal_length else margin
