@@ -59,6 +59,7 @@ def test_elementwise(layer):
 
 @each(
     Layer("ReduceSum-1", X, [], keep_dims=False),
+    Layer("ReduceMean-1", X, [-1, 2], keep_dims=True),
     Layer("ReduceMean-1", X, -1, keep_dims=False),
     *(Layer(f"ReduceLogical{name}-1", FLAGS, [1], keep_dims=True) for name in ("And", "Or")),
     Layer("CumSum-3", X, 2, exclusive=True, reverse=True),
@@ -70,7 +71,7 @@ def test_elementwise(layer):
     Layer("NormalizeL2-1", X, [], eps=1e-9, eps_mode="add"),
     Layer("GRN-1", X, bias=0.5),
     *(Layer("LRN-1", X, axes, alpha=0.5, beta=0.75, bias=2.0, size=3) for axes in ([1], [2, 3])),
-    Layer("LRN-1", X, [1], alpha=0.5, beta=0.75, bias=2.0, size=2),
+    Layer("LRN-1", X, [1], alpha=0.5, beta=0.75, bias=2.0, size=4),
     Layer("GroupNormalization-12", noise(2, 4, 3), noise(4), noise(4, seed=1), num_groups=2, epsilon=0.01),
 )
 def test_reductions_and_normalisation(layer):

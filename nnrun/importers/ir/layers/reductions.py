@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from nnrun.graph import Value
+from nnrun.graph import Value, is_float
 from nnrun.importers.ir.attributes import Ints
-from nnrun.importers.ir.operands import INT64, ints, scalar, unsqueezed, vector
+from nnrun.importers.ir.operands import INT64, ints, literal, scalar, unsqueezed, vector
 from nnrun.importers.ir.table import Converter, converts
 from nnrun.ops import Emitter
 from nnrun.ops.rules import normal_axis
@@ -25,8 +25,15 @@ def reduced(g: Emitter, op: str, x: Value, axes: Value, keep_dims: bool = True) 
     return getattr(g, op)(x, vector(g, axes), keepdims=int(keep_dims), noop_with_empty_axes=int(not some))
 
 
+def _are_spatial(axes: Value, x: Value) -> bool:
+    known, is_picture = literal(axes), len(x.tensor.dims or ()) == 4 and is_float(x.tensor.dtype)
+    return is_picture and known is not None and sorted(normal_axis(axis, 4) for axis in known.flat) == [2, 3]
+
+
 def _reduction(op: str) -> Converter:
     def converter(g: Emitter, x: Value, axes: Value, *, keep_dims: bool = False) -> Value:
+        if op == "ReduceMean" and keep_dims and _are_spatial(axes, x):
+            return g.GlobalAveragePool(x)
         return reduced(g, op, x, axes, keep_dims)
 
     return converter
@@ -104,12 +111,13 @@ def grn(g: Emitter, x: Value, *, bias: float) -> Value:
 
 @converts("LRN")
 def lrn(g: Emitter, x: Value, axes: Value, *, alpha: float, beta: float, bias: float, size: int) -> Value:
+    """The window is always centred, so an even size covers one cell less, which ONNX's does not."""
     rank = x.tensor.ndim
     chosen = [normal_axis(axis, rank) for axis in ints(axes)]
     if chosen == [1] and size % 2:
         return g.LRN(x, alpha=alpha, beta=beta, bias=bias, size=size)
     lead = list(range(2 - min(2, *chosen)))  # pooling leaves two axes alone
-    reach = tuple(size // 2 if axis in chosen else 0 for axis in range(2 - len(lead), rank))
+    reach = tuple((size - 1) // 2 if axis in chosen else 0 for axis in range(2 - len(lead), rank))
     kernel = tuple(2 * cells + 1 for cells in reach)
     means = g.AveragePool(unsqueezed(g, g.Mul(x, x), lead), kernel_shape=kernel, pads=reach * 2, count_include_pad=1)
     means = g.Squeeze(means, lead) if lead else means
