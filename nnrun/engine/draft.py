@@ -12,8 +12,11 @@ import numpy as np
 from nnrun.engine.cpu.target import TileShape
 from nnrun.engine.memory import ALIGNMENT, aligned_copy, rounded_up
 from nnrun.engine.plan import Action, Call, Evaluate, Put
-from nnrun.engine.views import FLOAT, Buffer, Ints, View, dense_strides
+from nnrun.engine.views import FLOAT, Buffer, Ints, View, dense_strides, ending_with
 from nnrun.graph import Array, Node, TensorType, Type, Value
+from nnrun.ops.windows import Window, windows
+
+FLOAT32 = np.dtype(np.float32)
 
 
 @dataclass
@@ -52,6 +55,8 @@ class Draft:
                 self.users.setdefault(value, []).append(node)
         #: The questions asked since the last group was planned, each with its possible answers.
         self.questions: dict[str, Sequence[str]] = {}
+        #: Values that were given room for the padding of a convolution: see `framed`.
+        self.frames: dict[Hashable, tuple[View, View]] = {}
         self._reserved: dict[Value, View] = {}
         self._shared: dict[Hashable, View] = {}
         self._chain: Chain | None = None
@@ -76,8 +81,10 @@ class Draft:
 
     def is_native(self, *values: Value | None) -> bool:
         """Whether kernels can take these tensors: float32, and not empty."""
-        types = [self.type(value) for value in values if value is not None]
-        return all(type.dtype == np.float32 and type.is_static and 0 not in type.shape for type in types)
+        for type in map(self.type, filter(None, values)):
+            if type.dtype != FLOAT32 or not type.is_static or 0 in type.shape:
+                return False
+        return True
 
     def is_bytes(self, value: Value) -> bool:
         """Whether it is a tensor of 8-bit integers that the arena can hold as floats."""
@@ -158,9 +165,30 @@ class Draft:
                 part = self._reserved[joined].sliced(axis, start, self.shape(value)[axis])
                 if part.is_dense_along(order[-1]):
                     return part
+            elif user.op == "Conv" and order == ending_with(1, len(order)) and (margins := self._margins(user, value)):
+                self.frames[value, *margins] = self.framed(self.shape(value), margins)
+                return self.frames[value, *margins][1]
             elif user.op == "Transpose" and (user.attributes["perm"] or (None,))[-1] == order[-1]:
                 order = user.attributes["perm"]
         return self.temporary(self.shape(value), order)
+
+    def _margins(self, conv: Node, x: Value) -> list[tuple[int, int]]:
+        """The padding of a convolution that would otherwise copy its input. Depthwise and 3x3 ones need no copy."""
+        if conv.inputs[0] is not x or not self.is_native(*conv.inputs):
+            return []
+        filters, options = self.shape(conv.operands[1]), conv.attributes
+        if filters[1] == 1 or (filters[2:] == (3, 3) and max(*options["strides"] or (1,), 1) == 1):
+            return []
+        margins = margins_of(windows(self.shape(x)[2:], filters[2:], **options))
+        return margins if min(map(min, margins)) >= 0 < max(map(max, margins)) else []
+
+    def framed(self, shape: Ints, margins: list[tuple[int, int]]) -> tuple[View, View]:
+        """A channels-last temporary with room around each spatial axis: the whole, and the inside."""
+        sizes = [before + size + max(after, 0) for size, (before, after) in zip(shape[2:], margins)]
+        inside = frame = self.temporary((*shape[:2], *sizes), ending_with(1, len(shape)))
+        for axis, (before, _) in enumerate(margins, 2):
+            inside = inside.sliced(axis, before, shape[axis])
+        return frame, inside
 
     def concatenation(self, value: Value, order: Ints) -> View:
         """Like `output`, but in whatever order its parts have chosen already."""
@@ -232,6 +260,10 @@ class Draft:
             return store[key]
 
         return prepare
+
+
+def margins_of(axes: list[Window]) -> list[tuple[int, int]]:
+    return [(axis.before, max(axis.reach - axis.before - axis.size, 0)) for axis in axes]
 
 
 @dataclass

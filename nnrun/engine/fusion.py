@@ -1,9 +1,8 @@
 """Choosing which nodes run as one step. This happens per plan, when every shape is known.
 
-A group runs where its last node stood. Only that node's result may be needed outside it, which `follower` sees to.
+A fusion runs where its last node stood. Only that node's result may be needed outside it, which `_next` sees to.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from nnrun.engine.draft import Draft
@@ -16,140 +15,185 @@ MAX_CHAIN = 12
 
 
 @dataclass
-class Epilogue:
-    """What follows a convolution or product: each part is optional, and the order is fixed."""
+class Fusion:
+    """One node, an elementwise chain, or a convolution or product with its epilogue, which applies in this order."""
 
     nodes: list[Node]
-    #: Only of an integer product, which has one always.
+    #: Only an integer product has one, and it always does.
     scale: Value | None = None
     bias: Value | None = None
     residual: Value | None = None
     #: A function of the result and of numbers or per-channel constants.
     activation: Expression = None
 
+    @property
+    def first(self) -> Node:
+        return self.nodes[0]
+
+    @property
+    def input(self) -> Value:
+        return self.nodes[0].operands[0]
+
+    @property
+    def result(self) -> Value:
+        return self.nodes[-1].outputs[0]
+
+    def parts(self) -> list["Fusion"]:
+        """What to run instead if no routine takes the whole."""
+        return [Fusion([node]) for node in self.nodes]
+
 
 @dataclass
-class Attention:
-    """softmax(queries @ keys * scale + mask) @ values"""
+class Attention(Fusion):
+    """softmax(queries @ keys * factor + mask) @ values"""
 
-    nodes: list[Node]
-    scale: float = 1
+    factor: float = 1
     mask: Value | None = None
 
 
-def fused(nodes: list[Node], draft: Draft) -> list[list[Node]]:
-    groups: dict[Node, list[Node]] = {}  # by last node
-    taken: set[Node] = set()
+@dataclass(kw_only=True)
+class Separable(Fusion):
+    """A depthwise convolution and the pointwise one that follows it."""
+
+    depthwise: Fusion
+    pointwise: Fusion
+
+    def parts(self) -> list[Fusion]:
+        return [self.depthwise, self.pointwise]
+
+
+def fused(nodes: list[Node], draft: Draft) -> list[Fusion]:
+    fuser = _Fuser(draft)
     for node in nodes:
-        if node in taken:
-            continue
-        found: Attention | Epilogue | None = scaled_product(draft, node, taken.__contains__)
-        if node.op in CHANNEL_AXIS and draft.is_native(*node.inputs, *node.outputs):
-            found = attention(draft, node, taken.__contains__) or epilogue(draft, node, taken.__contains__)
-        group = found.nodes if found else [*_elementwise_sources(draft, node, groups), node]
-        taken.update(group)
-        groups[group[-1]] = group
-    return [groups[node] for node in nodes if node in groups]
-
-
-def _elementwise_sources(draft: Draft, node: Node, groups: dict[Node, list[Node]]) -> list[Node]:
-    """Remove the elementwise groups that only this elementwise node needs, and give their nodes."""
-    sources: list[Node] = []
-    for value in node.operands if expression(draft, node) else ():
-        group = groups.get(value.producer) if value.producer else None
-        joins = group and follower(draft, group[-1]) is node and len(sources) + len(group) < MAX_CHAIN
-        if group and joins and expression(draft, group[0]):
-            sources += groups.pop(group[-1])
-    return sources
-
-
-def follower(draft: Draft, node: Node, excluded: Callable[[Node], bool] = lambda _: False) -> Node | None:
-    """The only user of the node's result, if it gives a result of the same shape."""
-    user = draft.sole_user(node.outputs[0])
-    if user is None or excluded(user) or draft.type(user.outputs[0]).dims != draft.type(node.outputs[0]).dims:
-        return None
-    return user
-
-
-def epilogue(draft: Draft, first: Node, excluded: Callable[[Node], bool]) -> Epilogue:
-    found = Epilogue([first], bias=first.inputs[2] if len(first.inputs) > 2 else None)
-    if first.op == "MatMul" and min(len(draft.shape(x)) for x in first.operands) < 2:
-        return found  # a vector's axis is missing from the result
-    return _extended(draft, found, excluded)
-
-
-def scaled_product(draft: Draft, first: Node, excluded: Callable[[Node], bool]) -> Epilogue | None:
-    """An integer product with constant weights, whose result becomes float32 and is scaled by column."""
-    if first.op != "MatMulInteger" or not all(map(draft.is_bytes, first.operands)):
-        return None
-    x, w, x_zero, w_zero = [*first.inputs, None, None][:4]
-    if not (x and w and draft.is_constant(w, w_zero) and len(draft.shape(w)) == 2 <= len(draft.shape(x))):
-        return None
-    cast = follower(draft, first, excluded)
-    product = cast and cast.op == "Cast" and follower(draft, cast, excluded)
-    scale = cast and product and product.op == "Mul" and _other_operand(product, cast.outputs[0])
-    if not (cast and product and scale and draft.is_native(scale)) or (x_zero and draft.type(x_zero).size > 1):
-        return None
-    if draft.type(scale).size != (1, *draft.shape(scale))[-1]:
-        return None
-    return _extended(draft, Epilogue([first, cast, product], scale), excluded)
-
-
-def _extended(draft: Draft, found: Epilogue, excluded: Callable[[Node], bool]) -> Epilogue:
-    first, shape = found.nodes[0], draft.shape(found.nodes[0].outputs[0])
-
-    def is_per_channel(operand: Expression) -> bool:
-        if not isinstance(operand, Value):
-            return isinstance(operand, int | float)
-        aligned = (1,) * (len(shape) - len(draft.shape(operand))) + draft.shape(operand)
-        return draft.is_constant(operand) and draft.type(operand).size == aligned[CHANNEL_AXIS[first.op]]
-
-    while found.activation is None and (user := follower(draft, found.nodes[-1], excluded)):
-        result = found.nodes[-1].outputs[0]
-        other = _other_operand(user, result) if user.op == "Add" and found.residual is None else None
-        function = expression(draft, user)
-        if other and found.bias is None and is_per_channel(other):
-            found.bias = other
-        elif other and draft.shape(other) == shape and not is_depthwise(draft, first):
-            found.residual = other
-        elif function and function[1] is result and all(map(is_per_channel, function[2:])):
-            found.activation = function
-        else:
-            break
-        found.nodes.append(user)
-    return found
+        if node not in fuser.taken:
+            fuser.start_at(node)
+    return [fuser.by_last[node] for node in nodes if node in fuser.by_last]
 
 
 def is_depthwise(draft: Draft, node: Node) -> bool:
-    return (
-        node.op == "Conv"
-        and 1 < node.attributes["group"] == draft.shape(node.operands[1])[0] == draft.shape(node.operands[0])[1]
-    )
+    if node.op != "Conv":
+        return False
+    return 1 < node.attributes["group"] == draft.shape(node.operands[0])[1] == draft.shape(node.outputs[0])[1]
 
 
-def attention(draft: Draft, first: Node, excluded: Callable[[Node], bool]) -> Attention | None:
-    if first.op != "MatMul" or min(len(draft.shape(x)) for x in first.operands) < 2:
-        return None
-    found, rank = Attention([first]), len(draft.shape(first.outputs[0]))
-    user = follower(draft, first, excluded)
-    match user and expression(draft, user):
-        case ("multiply" | "divide" as function, Value(), float(number)) if user and 0 < number < 1e30:
-            found.scale = number if function == "multiply" else 1 / number
-            found.nodes.append(user)
-            user = follower(draft, user, excluded)
-    if user and user.op == "Add" and (mask := _other_operand(user, found.nodes[-1].outputs[0])):
-        found.mask = mask
-        found.nodes.append(user)
-        user = follower(draft, user, excluded)
-    if user is None or user.op != "Softmax" or user.attributes["axis"] not in (-1, rank - 1):
-        return None
-    weights, last = user.outputs[0], draft.sole_user(user.outputs[0])
-    if last is None or excluded(last) or last.op != "MatMul" or last.inputs[1] is weights:
-        return None
-    if not draft.is_native(*last.inputs) or draft.shape(last.outputs[0])[:-1] != draft.shape(weights)[:-1]:
-        return None
-    found.nodes += [user, last]
-    return found
+def _is_pointwise(draft: Draft, node: Node) -> bool:
+    if node.op != "Conv" or node.attributes["group"] > 1 or any(node.attributes["pads"] or ()):
+        return False
+    return {*draft.shape(node.operands[1])[2:], *(node.attributes["strides"] or ())} == {1}
+
+
+class _Fuser:
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.by_last: dict[Node, Fusion] = {}
+        self.taken: set[Node] = set()
+
+    def start_at(self, node: Node) -> None:
+        if node.op == "MatMulInteger":
+            fusion = self._scaled_product(node) or Fusion([node])
+        elif node.op not in CHANNEL_AXIS:
+            fusion = Fusion([*self._elementwise_sources(node), node])
+        elif not self.draft.is_native(*node.inputs, *node.outputs):
+            fusion = Fusion([node])
+        elif node.op != "MatMul":
+            fusion = self._after_depthwise(self._with_epilogue(Fusion([node])))
+        elif min(len(self.draft.shape(x)) for x in node.operands) < 2:
+            fusion = Fusion([node])  # a vector's axis is missing from the result
+        else:
+            fusion = self._attention(node) or self._with_epilogue(Fusion([node]))
+        self.taken.update(fusion.nodes)
+        self.by_last[fusion.nodes[-1]] = fusion
+
+    def _next(self, node: Node, *ops: str) -> Node | None:
+        """The only user of the node's result, if it is free, keeps the shape, and is one of the `ops`, if given."""
+        result = node.outputs[0]
+        user = self.draft.sole_user(result)
+        if user is None or user in self.taken or (ops and user.op not in ops):
+            return None
+        return user if self.draft.type(user.outputs[0]).dims == self.draft.type(result).dims else None
+
+    def _elementwise_sources(self, node: Node) -> list[Node]:
+        """Withdraw the chains that only this elementwise node needs, and give their nodes."""
+        sources: list[Node] = []
+        for value in node.operands if expression(self.draft, node) else ():
+            chain = self.by_last.get(value.producer) if value.producer else None
+            if chain is None or len(sources) + len(chain.nodes) >= MAX_CHAIN:
+                continue
+            if self._next(chain.nodes[-1]) is node and expression(self.draft, chain.first):
+                sources += self.by_last.pop(chain.nodes[-1]).nodes
+        return sources
+
+    def _with_epilogue(self, fusion: Fusion) -> Fusion:
+        draft, first, shape = self.draft, fusion.first, self.draft.shape(fusion.result)
+        has_bias = first.op.startswith("Conv") and len(first.inputs) > 2
+
+        def is_per_channel(operand: Expression) -> bool:
+            if not isinstance(operand, Value):
+                return isinstance(operand, int | float)
+            aligned = (1,) * (len(shape) - len(draft.shape(operand))) + draft.shape(operand)
+            return draft.is_constant(operand) and draft.type(operand).size == aligned[CHANNEL_AXIS[first.op]]
+
+        while fusion.activation is None and (user := self._next(fusion.nodes[-1])):
+            added = _other_operand(user, fusion.result) if user.op == "Add" and not fusion.residual else None
+            if added and not has_bias and is_per_channel(added):
+                fusion.bias, has_bias = added, True
+            elif added and draft.shape(added) == shape and not is_depthwise(draft, first):
+                fusion.residual = added
+            else:
+                function = expression(draft, user)
+                if not (function and function[1] is fusion.result and all(map(is_per_channel, function[2:]))):
+                    break
+                fusion.activation = function
+            fusion.nodes.append(user)
+        return fusion
+
+    def _after_depthwise(self, fusion: Fusion) -> Fusion:
+        source = fusion.input.producer
+        before = self.by_last.get(source) if source and self.draft.sole_user(fusion.input) else None
+        if not (before and _is_pointwise(self.draft, fusion.first) and fusion.residual is not fusion.input):
+            return fusion
+        if type(before) is not Fusion or not is_depthwise(self.draft, before.first):
+            return fusion
+        del self.by_last[before.nodes[-1]]
+        return Separable(before.nodes + fusion.nodes, depthwise=before, pointwise=fusion)
+
+    def _scaled_product(self, first: Node) -> Fusion | None:
+        """An integer product with constant weights, whose result becomes float32 and is scaled by column."""
+        draft, (x, w, x_zero, w_zero) = self.draft, [*first.inputs, None, None][:4]
+        if not (x and w and all(map(draft.is_bytes, first.operands)) and draft.is_constant(w, w_zero)):
+            return None
+        if not len(draft.shape(x)) >= len(draft.shape(w)) == 2 or (x_zero and draft.type(x_zero).size > 1):
+            return None
+        cast = self._next(first, "Cast")
+        product = cast and self._next(cast, "Mul")
+        scale = cast and product and _other_operand(product, cast.outputs[0])
+        if not (cast and product and scale and draft.is_native(scale)):
+            return None
+        by_column = draft.type(scale).size == (1, *draft.shape(scale))[-1]
+        return self._with_epilogue(Fusion([first, cast, product], scale)) if by_column else None
+
+    def _attention(self, first: Node) -> Attention | None:
+        draft, found, shape = self.draft, Attention([first]), self.draft.shape(first.outputs[0])
+        if scaling := self._next(first, "Mul", "Div"):
+            _, *operands = expression(draft, scaling) or [None]
+            numbers = [number for number in operands[scaling.op == "Div" :] if isinstance(number, float)]
+            if not numbers or not 1e-30 < numbers[0] < 1e30:
+                return None
+            found.factor = numbers[0] if scaling.op == "Mul" else 1 / numbers[0]
+            found.nodes.append(scaling)
+        if (masking := self._next(found.nodes[-1], "Add")) and (mask := _other_operand(masking, found.result)):
+            found.mask = mask
+            found.nodes.append(masking)
+        softmax = self._next(found.nodes[-1], "Softmax")
+        if softmax is None or softmax.attributes["axis"] not in (-1, len(shape) - 1):
+            return None
+        last = draft.sole_user(softmax.outputs[0])
+        if last is None or last.op != "MatMul" or last.inputs[1] is softmax.outputs[0]:
+            return None
+        if not draft.is_native(*last.inputs) or draft.shape(last.outputs[0])[:-1] != shape[:-1]:
+            return None
+        found.nodes += [softmax, last]
+        return found
 
 
 def _other_operand(node: Node, value: Value) -> Value | None:

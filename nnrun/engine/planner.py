@@ -4,12 +4,13 @@ from collections.abc import Collection
 
 from nnrun.engine.cpu.routines import plan_natively
 from nnrun.engine.draft import Draft, Resources
-from nnrun.engine.fusion import fused
+from nnrun.engine.fusion import Fusion, fused
+from nnrun.engine.inference import Inference
 from nnrun.engine.memory import place
 from nnrun.engine.plan import Action, Evaluate, Group, Plan, Put, Take, Work
 from nnrun.graph import Array, Node, TensorType, Type, Value
 from nnrun.graph.errors import RunError
-from nnrun.ops import OPERATORS, evaluate, infer
+from nnrun.ops import OPERATORS, evaluate
 
 #: The largest tensor, in elements, that is worked out once and kept with the plan because it follows from the shapes.
 MAX_FOLDED = 1 << 16
@@ -17,7 +18,8 @@ MAX_FOLDED = 1 << 16
 
 def make_plan(work: Work, results: Collection[Value], resources: Resources) -> Plan:
     """Plan all nodes whose inputs' shapes are known. Afterwards Python holds `results` and what the rest needs."""
-    types, constants = dict(work.types), dict(work.constants)
+    infer, constants = Inference(), dict(work.constants)
+    types = {value: infer.canonical(type) for value, type in work.types.items()}
     ready, deferred = [], []
     unknown: set[Value] = set()
     for node in work.nodes:
@@ -25,7 +27,7 @@ def make_plan(work: Work, results: Collection[Value], resources: Resources) -> P
             deferred.append(node)
             unknown.update(node.outputs)
             continue
-        found = infer(node, [None if x is None else x.type if x.weights else types[x] for x in node.inputs])
+        found = infer(node, types)
         types.update(zip(node.outputs, found))
         if not _fold(node, found, constants):
             ready.append(node)
@@ -36,8 +38,8 @@ def make_plan(work: Work, results: Collection[Value], resources: Resources) -> P
     needed = dict.fromkeys([*(value for node in deferred for value in node.operands), *results])
     draft = Draft(resources, ready, types, constants, needed)
     groups = []
-    for nodes in fused(ready, draft) if resources.fusion else [[node] for node in ready]:
-        groups += _plan_group(draft, nodes)
+    for fusion in fused(ready, draft) if resources.fusion else [Fusion([node]) for node in ready]:
+        groups += _plan_group(draft, fusion)
     for value in needed:
         if value in draft.views and value not in draft.held and not draft.is_constant(value):
             draft.add(Take(value, draft.views[value]), draft.views[value])
@@ -69,14 +71,14 @@ def _fold(node: Node, types: list[Type], constants: dict[Value, Array]) -> bool:
     return True
 
 
-def _plan_group(draft: Draft, nodes: list[Node]) -> list[Group]:
-    routine = None if draft.resources.tile is None else plan_natively(draft, nodes)
+def _plan_group(draft: Draft, fusion: Fusion) -> list[Group]:
+    nodes, routine = fusion.nodes, None if draft.resources.tile is None else plan_natively(draft, fusion)
     if routine is None and len(nodes) > 1:
-        return [group for node in nodes for group in _plan_group(draft, [node])]
+        return [group for part in fusion.parts() for group in _plan_group(draft, part)]
     if routine is None:
         draft.evaluate(nodes[0])
     questions, draft.questions = draft.questions, {}
-    return [Group(nodes, routine or "numpy", draft.layout(nodes[-1].outputs[0]), len(draft.actions), questions)]
+    return [Group(nodes, routine or "numpy", draft.layout(fusion.result), len(draft.actions), questions)]
 
 
 def _mark_drops(actions: list[Action], needed: Collection[Value]) -> None:

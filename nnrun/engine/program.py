@@ -44,6 +44,11 @@ class Program:
         taken = [*inputs, *state.stored.values(), *state.written.values()]
         return [_owned(result, taken) for result in results]
 
+    @property
+    def plans(self) -> list[Plan]:
+        """Those made so far, without the bodies'."""
+        return [stage.plan for stage in self._stages.values()]
+
     def compile(self, inputs: Sequence[Type]) -> None:
         self._first_stage(inputs).prepare(self._engine.library)
 

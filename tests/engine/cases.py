@@ -37,6 +37,11 @@ def branches(g, x):
     return conv(4, 56, 3, 3)(g, g.Concat(*parts, axis=1))
 
 
+def separable(stride):
+    first = conv(70, 70, 3, 3, group=70, pads=(1, 1, 1, 1), strides=(stride, stride))
+    return lambda g, x: conv(19, 70, 1, 1)(g, g.HardSwish(first(g, x)))
+
+
 def integers(*shape, dtype=np.int8):
     return (noise(*shape) * 90).clip(-128, 127).astype(np.int8).view(dtype)
 
@@ -75,6 +80,7 @@ CASES = {
         "one channel": (conv(1, 1, 3, 3, pads=ONE), [(1, 1, 9, 4)]),
         "1-d": (conv(33, 10, 5, dilations=(3,), pads=(6, 6)), [(2, 10, 41)]),
         "3-d": (conv(5, 4, 2, 3, 3, pads=(1, 0, 1) * 2), [(1, 4, 4, 5, 6)]),
+        "framed": (then(CHANNELS_LAST, conv(4, 35, 5, 3, pads=(2, 0, 1, 3))), [(2, 3, 4, 5)]),
         "deep": (conv(70, 1100, 1, 1), [(1, 1100, 9, 11)]),
         "residual": (then(conv(37, 5, 1, 1), residual_relu), [(1, 5, 7, 7), (1, 37, 7, 7)]),
         "prelu": (then(conv(18, 6, 1, 1, group=2), lambda g, y: g.PRelu(y, noise(18, 1, 1))), [(1, 6, 4, 5)]),
@@ -92,6 +98,10 @@ CASES = {
         "dilated": (conv(3, 3, 3, 3, group=3, pads=(4, 4, 4, 4), dilations=(4, 4)), [(1, 3, 3, 18)]),
         "all padding": (conv(8, 8, 1, 1, group=8, pads=(2, 2, 2, 2)), [(1, 8, 2, 2)]),
         "1-d": (then(conv(256, 256, 3, group=256, pads=(1, 1)), lambda g, y: g.HardSwish(y)), [(1, 256, 17)]),
+    },
+    "separable": {
+        "residual": (then(separable(1), residual_relu), [(2, 70, 37, 41), (2, 19, 37, 41)]),
+        "strided": (separable(2), [(1, 70, 99, 90)]),
     },
     "transposed": {
         "doubling": (deconv(5, 19, 4, 4, strides=(2, 2), pads=ONE), [(2, 5, 6, 7)]),

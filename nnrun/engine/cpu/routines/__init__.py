@@ -12,21 +12,23 @@ from nnrun.engine.cpu.routines import (
     pooling,
     resizing,
     rows,
+    separable,
     winograd,
 )
 from nnrun.engine.draft import Draft
 from nnrun.engine.expressions import EXPRESSIONS
+from nnrun.engine.fusion import Attention, Fusion, Separable
 from nnrun.graph import Node
 
 #: Gives a description of what it planned.
-Routine = Callable[[Draft, list[Node]], str | None]
+Routine = Callable[[Draft, Fusion], str | None]
 
 #: By the operator of a group's first node, in order of preference.
 ROUTINES: dict[str, list[Routine]] = {
     **{op: [elementwise.pointwise] for op in EXPRESSIONS},
     "Conv": [convolution.depthwise, winograd.winograd, convolution.direct],
     "ConvTranspose": [convolution.transposed],
-    "MatMul": [attention.attend, matrices.matmul],
+    "MatMul": [matrices.matmul],
     **{op: [pooling.pool] for op in ("AveragePool", "MaxPool")},
     **{op: [pooling.reduce_across, rows.mean] for op in pooling.REDUCTIONS},
     "Softmax": [rows.softmax],
@@ -43,14 +45,16 @@ ROUTINES: dict[str, list[Routine]] = {
     "Pad": [movement.pad],
     "Transpose": [movement.transpose],
 }
+COMPOSITES: dict[type[Fusion], Routine] = {Attention: attention.attend, Separable: separable.separable}
 #: The routines of these operators check element types themselves. All others get only float32.
 MIXED_TYPES = {*EXPRESSIONS, "DynamicQuantizeLinear", "MatMulInteger"}
 
 
-def plan_natively(draft: Draft, nodes: list[Node]) -> str | None:
-    first = nodes[0]
+def plan_natively(draft: Draft, fusion: Fusion) -> str | None:
+    first = fusion.first
     if first.op not in ROUTINES:
         return None
-    if first.op not in MIXED_TYPES and not draft.is_native(first.inputs[0], *nodes[-1].outputs):
+    if first.op not in MIXED_TYPES and not draft.is_native(first.inputs[0], *fusion.nodes[-1].outputs):
         return None
-    return next(filter(None, (routine(draft, nodes) for routine in ROUTINES[first.op])), None)
+    routines = ROUTINES[first.op] if type(fusion) is Fusion else [COMPOSITES[type(fusion)]]
+    return next(filter(None, (routine(draft, fusion) for routine in routines)), None)

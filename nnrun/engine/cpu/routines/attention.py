@@ -7,28 +7,26 @@ from nnrun.engine.cpu.routines.finish import Finish, per_channel
 from nnrun.engine.cpu.routines.matrices import ONCE, gemm, packed_operand
 from nnrun.engine.cpu.routines.rows import along_rows
 from nnrun.engine.draft import Draft
-from nnrun.engine.fusion import attention
+from nnrun.engine.fusion import Attention, Fusion
 from nnrun.engine.memory import rounded_up
 from nnrun.engine.views import FLOAT, View
-from nnrun.graph import Node
 
 #: Bytes of scores in a band, unless two tiles of rows need more.
 BAND = 96 << 10
 
 
-def attend(draft: Draft, nodes: list[Node]) -> str | None:
-    found = attention(draft, nodes[0], lambda node: node not in nodes) if len(nodes) > 2 else None
-    if found is None:
+def attend(draft: Draft, fusion: Fusion) -> str | None:
+    if not isinstance(fusion, Attention):
         return None
-    (queries, keys), values, result = nodes[0].operands, nodes[-1].operands[1], nodes[-1].outputs[0]
-    *batch, rows, length = scores_shape = draft.shape(nodes[0].outputs[0])
+    (queries, keys), values, result = fusion.first.operands, fusion.nodes[-1].operands[1], fusion.result
+    *batch, rows, length = scores_shape = draft.shape(fusion.first.outputs[0])
     depth, columns, tile = draft.shape(queries)[-1], draft.shape(result)[-1], draft.tile
     q = dense_along(draft, draft.view(queries), -1).broadcast((*batch, rows, depth))
     k, v = (packed_operand(draft, x, draft.shape(x)).broadcast(tuple(batch)) for x in (keys, values))
     zeros = per_channel(draft, 0, max(length, columns))
     mask = zeros.broadcast(scores_shape)
-    if found.mask:
-        given = draft.view(found.mask)
+    if fusion.mask:
+        given = draft.view(fusion.mask)
         mask = dense_along(draft, given.broadcast((*given.shape[:-1], length)), -1).broadcast(scores_shape)
     y = draft.output(result)
 
@@ -52,7 +50,7 @@ def attend(draft: Draft, nodes: list[Node]) -> str | None:
         # The spare columns of the last panel are computed too, which is quicker than masking them.
         gemm(draft, q, k, scores, Finish(zeros), ONCE, into_scores, rounded_up(length, tile.width), (0,), depth, counts)
         mask = mask._replace(shape=scores.shape, strides=mask.strides[-2:])
-        along_rows(draft, "rows.softmax", [scores, scores, mask], counts, mask=mask, scale=(float(found.scale),))
+        along_rows(draft, "rows.softmax", [scores, scores, mask], counts, mask=mask, scale=(float(fusion.factor),))
         into_result = [[band], scores.strides[:1], y.strides[-2:-1], [0]]
         gemm(draft, scores, v, y, Finish(zeros), ONCE, into_result, columns, (0,), length, counts)
     return f"attention {tile}"

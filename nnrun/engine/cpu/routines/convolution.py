@@ -4,18 +4,19 @@ import functools
 import itertools
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from nnrun.engine.cpu.routines.elementwise import dense_along, padded
+from nnrun.engine.cpu.routines.elementwise import copy, dense_along, fill_around
 from nnrun.engine.cpu.routines.finish import SPARE, Finish, finish_of
 from nnrun.engine.cpu.routines.matrices import gemm, panels
 from nnrun.engine.cpu.routines.sliding import slide
-from nnrun.engine.draft import Draft
-from nnrun.engine.fusion import is_depthwise
+from nnrun.engine.draft import Draft, margins_of
+from nnrun.engine.fusion import Fusion, is_depthwise
 from nnrun.engine.memory import rounded_up
 from nnrun.engine.views import FLOAT, View, ending_with
-from nnrun.graph import Array, Node
+from nnrun.graph import Array, Node, Value
 from nnrun.ops.transposed_convolution import transposed_windows
 from nnrun.ops.windows import Window, windows
 
@@ -30,55 +31,48 @@ def geometry(draft: Draft, node: Node) -> list[Window] | None:
     return axes if all(axis.before >= 0 for axis in axes) else None
 
 
-def image_output(draft: Draft, nodes: list[Node]) -> tuple[View, Finish]:
-    result = nodes[-1].outputs[0]
+def image_output(draft: Draft, fusion: Fusion) -> tuple[View, Finish]:
+    result = fusion.result
     shape = draft.shape(result)
-    finish = finish_of(draft, nodes, shape[1])
+    finish = finish_of(draft, fusion, shape[1])
     return draft.output(result, ending_with(1, len(shape))), finish
 
 
-def depthwise(draft: Draft, nodes: list[Node]) -> str | None:
-    x, w = nodes[0].operands[:2]
-    axes, channels = geometry(draft, nodes[0]), draft.shape(x)[1]
-    if axes is None or len(axes) > 2 or not is_depthwise(draft, nodes[0]):
+def depthwise(draft: Draft, fusion: Fusion) -> str | None:
+    axes = geometry(draft, fusion.first) if is_depthwise(draft, fusion.first) else None
+    if axes is None or len(axes) > 2:
         return None
-    source = dense_along(draft, draft.view(x), 1)
-    y, finish = image_output(draft, nodes)
-    pitch = rounded_up(channels, SPARE // FLOAT)
-    weights = draft.packed(
-        "depthwise", [w], lambda w: np.pad(w.reshape(channels, -1).T, [(0, 0), (0, pitch - channels)])
-    )
-    slide(draft, "weighted_sum", source, y, axes, finish, weights, pitch * FLOAT)
+    source = dense_along(draft, draft.view(fusion.input), 1)
+    y, finish = image_output(draft, fusion)
+    slide(draft, "weighted_sum", source, y, axes, finish, *depthwise_weights(draft, fusion))
     return "depthwise"
 
 
-def direct(draft: Draft, nodes: list[Node]) -> str | None:
-    x, w = nodes[0].operands[:2]
-    axes, groups, width = geometry(draft, nodes[0]), nodes[0].attributes["group"], draft.tile.width
+def direct(draft: Draft, fusion: Fusion) -> str | None:
+    axes = geometry(draft, fusion.first)
     if axes is None:
         return None
-    source = _with_margins(draft, draft.view(x), [(w.before, w.reach - w.before - w.size) for w in axes])
-    y, finish = image_output(draft, nodes)
-    weights = draft.packed(("filters", groups, width), [w], lambda w: _filter_panels(w, groups, width))
-    _convolve(draft, source, weights, y, finish, groups, axes)
+    source = _with_margins(draft, fusion.input, margins_of(axes))
+    y, finish = image_output(draft, fusion)
+    convolve(draft, source, filter_panels(draft, fusion), y, finish, fusion.first.attributes["group"], axes)
     return f"direct {draft.tile}"
 
 
-def transposed(draft: Draft, nodes: list[Node]) -> str | None:
+def transposed(draft: Draft, fusion: Fusion) -> str | None:
     """Outputs that are a stride apart meet the same cells of the kernel, so each such set is a plain convolution."""
-    x, w = nodes[0].operands[:2]
-    axes, groups, width = geometry(draft, nodes[0]), nodes[0].attributes["group"], draft.tile.width
+    x, w = fusion.first.operands[:2]
+    axes, groups, width = geometry(draft, fusion.first), fusion.first.attributes["group"], draft.tile.width
     if axes is None or any(axis.dilation > 1 or axis.kernel < axis.stride for axis in axes):
         return None
     lead = [(w.kernel - 1) // w.stride for w in axes]
     margins = [(first, (w.size - 1 + w.before) // w.stride + 1 - w.count) for first, w in zip(lead, axes)]
-    source = _with_margins(draft, draft.view(x), margins)
-    y, finish = image_output(draft, nodes)
+    source = _with_margins(draft, x, margins)
+    y, finish = image_output(draft, fusion)
 
     def pack(cells: tuple[slice, ...], w: Array) -> Array:
         w = np.flip(w[:, :, *cells], tuple(range(2, w.ndim)))
         by_filter = w.reshape(groups, -1, *w.shape[1:]).swapaxes(1, 2)
-        return _filter_panels(by_filter.reshape(-1, *by_filter.shape[2:]), groups, width)
+        return _by_group(by_filter.reshape(-1, *by_filter.shape[2:]), groups, width)
 
     for phase in itertools.product(*(range(min(axis.stride, axis.size)) for axis in axes)):
         part, out, residual, plain, firsts = source, y, finish.residual, [], []
@@ -95,26 +89,44 @@ def transposed(draft: Draft, nodes: list[Node]) -> str | None:
             firsts.append((cell, window.stride))
         cells = tuple(slice(cell, None, stride) for cell, stride in firsts)
         weights = draft.packed(("phase", tuple(firsts), groups, width), [w], functools.partial(pack, cells))
-        _convolve(draft, part, weights, out, replace(finish, residual=residual), groups, plain)
+        convolve(draft, part, weights, out, replace(finish, residual=residual), groups, plain)
     return f"transposed {draft.tile}"
 
 
-def _with_margins(draft: Draft, x: View, margins: list[tuple[int, int]]) -> View:
-    """The input channels-last, with zeros around it. One copy costs far less than the products that follow."""
+def _with_margins(draft: Draft, value: Value, margins: list[tuple[int, int]]) -> View:
+    """The input channels-last, with zeros around it. Often its producer has left room for them."""
+    x = draft.view(value)
     if all(max(pair) <= 0 for pair in margins):
         return dense_along(draft, x, 1)
-    sizes = [before + size + max(after, 0) for size, (before, after) in zip(x.shape[2:], margins)]
-    target = draft.temporary((*x.shape[:2], *sizes), ending_with(1, len(x.shape)))
-    return padded(draft, x, target, [0, 0, *(before for before, _ in margins)])
+    frame, inside = draft.frames.pop((value, *margins), None) or draft.framed(x.shape, margins)
+    if inside != x:
+        copy(draft, x, inside)
+    fill_around(draft, frame, inside.shape, [0, 0, *(before for before, _ in margins)])
+    return frame
 
 
-def _filter_panels(w: Array, groups: int, width: int) -> Array:
+def depthwise_weights(draft: Draft, fusion: Fusion) -> tuple[View, int]:
+    """A row of channels for each cell of the kernel, and the rows' pitch."""
+    w, channels = fusion.first.operands[1], draft.shape(fusion.input)[1]
+    pitch = rounded_up(channels, SPARE // FLOAT)
+    view = draft.packed("depthwise", [w], lambda w: np.pad(w.reshape(channels, -1).T, [(0, 0), (0, pitch - channels)]))
+    return view, pitch * FLOAT
+
+
+def filter_panels(draft: Draft, fusion: Fusion) -> View:
+    w, groups, width = fusion.first.operands[1], fusion.first.attributes["group"], draft.tile.width
+    return draft.packed(("filters", groups, width), [w], lambda w: _by_group(w, groups, width))
+
+
+def _by_group(w: Array, groups: int, width: int) -> Array:
     by_cell = np.moveaxis(w, 1, -1).reshape(groups, len(w) // groups, -1)
     return panels(by_cell.swapaxes(1, 2), width)
 
 
-def _convolve(draft: Draft, x: View, weights: View, y: View, finish: Finish, groups: int, axes: list[Window]) -> None:
-    """`x` has its padding already."""
+def convolve(
+    draft: Draft, x: View, weights: View, y: View, finish: Finish, groups: int, axes: list[Window], pixels: Any = None
+) -> None:
+    """`x` has its padding already. In a chain, `pixels` says how many of `y`'s each task has."""
     depth, filters, residual = x.shape[1] // groups, y.shape[1] // groups, finish.residual or y
     group_size = rounded_up(filters, draft.tile.width) * depth * math.prod(axis.kernel for axis in axes) * FLOAT
     batches = [[groups], [depth * FLOAT], [filters * FLOAT], [filters * FLOAT], [group_size], [filters * FLOAT]]
@@ -127,7 +139,7 @@ def _convolve(draft: Draft, x: View, weights: View, y: View, finish: Finish, gro
         depth *= len(offsets.pop())
         pitches.pop()
     taps = tuple(sum(k * pitch for k, pitch in zip(cell, pitches)) for cell in itertools.product(*offsets))
-    gemm(draft, x, weights, y, finish, batches, rows, filters, taps, depth)
+    gemm(draft, x, weights, y, finish, batches, rows, filters, taps, depth, pixels)
 
 
 def _without_channels(numbers: tuple[int, ...]) -> tuple[int, ...]:

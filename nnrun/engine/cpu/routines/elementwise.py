@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from nnrun.engine.draft import Draft
 from nnrun.engine.expressions import Expression, expression
+from nnrun.engine.fusion import Fusion
 from nnrun.engine.memory import rounded_up
 from nnrun.engine.plan import Kernel
-from nnrun.engine.views import FLOAT, View, ending_with, grid
-from nnrun.graph import Node, Value
+from nnrun.engine.views import FLOAT, Ints, View, ending_with, grid
+from nnrun.graph import Value
 
 MAX_REGISTERS = 56
 #: Floats in a register: several fit the first-level cache.
@@ -22,9 +23,9 @@ def share_of(count: int, work_each: int, threads: int) -> int:
     return -(-count // tasks)
 
 
-def pointwise(draft: Draft, nodes: list[Node]) -> str | None:
-    computed = {node.outputs[0]: expression(draft, node) for node in nodes}
-    if None in computed.values() or sum(len(node.inputs) for node in nodes) > MAX_REGISTERS:
+def pointwise(draft: Draft, fusion: Fusion) -> str | None:
+    computed = {node.outputs[0]: expression(draft, node) for node in fusion.nodes}
+    if None in computed.values() or sum(len(node.inputs) for node in fusion.nodes) > MAX_REGISTERS:
         return None
     return apply(draft, computed)
 
@@ -73,17 +74,15 @@ def dense_along(draft: Draft, view: View, axis: int) -> View:
     return copy(draft, view, draft.temporary(view.shape, ending_with(axis, len(view.shape))))
 
 
-def padded(draft: Draft, view: View, target: View, before: Sequence[int], fill: float = 0) -> View:
-    """Copy `view` into the larger `target`, starting `before` cells in along each axis, and fill the rest."""
-    inside = target
-    for axis in target.order:
-        start, end = before[axis], before[axis] + view.shape[axis]
-        for first, count in (0, start), (end, target.shape[axis] - end):
+def fill_around(draft: Draft, frame: View, shape: Ints, before: Sequence[int], fill: float = 0) -> View:
+    """Fill all of `frame` but the part of this shape that starts `before` cells in. Gives that part."""
+    for axis in frame.order:
+        start, end = before[axis], before[axis] + shape[axis]
+        for first, count in (0, start), (end, frame.shape[axis] - end):
             if count:
-                copy(draft, draft.numbers(fill), inside.sliced(axis, first, count))
-        inside = inside.sliced(axis, start, view.shape[axis])
-    copy(draft, view, inside)
-    return target
+                copy(draft, draft.numbers(fill), frame.sliced(axis, first, count))
+        frame = frame.sliced(axis, start, shape[axis])
+    return frame
 
 
 def _call(draft: Draft, inputs: list[View], program: list, out: View) -> None:

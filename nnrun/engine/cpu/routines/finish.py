@@ -9,10 +9,10 @@ import numpy as np
 from nnrun.engine.cpu.routines.elementwise import dense_along
 from nnrun.engine.draft import Draft
 from nnrun.engine.expressions import Expression
-from nnrun.engine.fusion import CHANNEL_AXIS, Epilogue, epilogue
+from nnrun.engine.fusion import CHANNEL_AXIS, Fusion
 from nnrun.engine.plan import Kernel
 from nnrun.engine.views import View
-from nnrun.graph import Node, Value
+from nnrun.graph import Value
 
 NO_EPILOGUE = (-math.inf, math.inf, 0, 0, 0)
 #: Per-channel constants are followed by this many spare floats, so that a kernel may load whole vectors.
@@ -26,12 +26,12 @@ class Finish:
     epilogue: tuple[Any, ...] = NO_EPILOGUE
 
 
-def finish_of(draft: Draft, nodes: list[Node], channels: int, found: Epilogue | None = None) -> Finish:
-    found = found or epilogue(draft, nodes[0], lambda node: node not in nodes)
-    finish = Finish(per_channel(draft, found.bias or 0, channels))
-    if found.residual:
-        finish.residual = dense_along(draft, draft.view(found.residual), CHANNEL_AXIS[nodes[0].op])
-    match found.activation:
+def finish_of(draft: Draft, fusion: Fusion, channels: int) -> Finish:
+    own_bias = fusion.first.operands[2:] if fusion.first.op.startswith("Conv") else []
+    finish = Finish(per_channel(draft, fusion.bias or next(iter(own_bias), 0), channels))
+    if fusion.residual:
+        finish.residual = dense_along(draft, draft.view(fusion.residual), CHANNEL_AXIS[fusion.first.op])
+    match fusion.activation:
         case ("clip", _, float() | int() as low, float() | int() as high):
             finish.epilogue = (float(low), float(high), 0, 0, 0)
         case (function, _, *parameters):

@@ -12,16 +12,16 @@ from nnrun.engine.cpu.routines.movement import reshaped
 from nnrun.engine.cpu.routines.rows import along_rows
 from nnrun.engine.draft import Draft
 from nnrun.engine.expressions import quantized
-from nnrun.engine.fusion import scaled_product
+from nnrun.engine.fusion import Fusion
 from nnrun.engine.memory import rounded_up
 from nnrun.engine.views import View
-from nnrun.graph import Array, Node, Value
+from nnrun.graph import Array, Value
 
 
-def dynamic_quantize(draft: Draft, nodes: list[Node]) -> str | None:
-    if len(nodes[0].outputs) != 3 or not draft.is_native(*nodes[0].inputs):
+def dynamic_quantize(draft: Draft, fusion: Fusion) -> str | None:
+    if len(fusion.first.outputs) != 3 or not draft.is_native(*fusion.first.inputs):
         return None
-    x, (result, scale, zero_point) = nodes[0].operands[0], nodes[0].outputs
+    x, (result, scale, zero_point) = fusion.input, fusion.first.outputs
     flat = reshaped(draft, draft.view(x), (draft.view(x).size,))
     share = share_of(flat.size, 1, draft.threads)
     tasks = -(-flat.size // share)
@@ -32,20 +32,19 @@ def dynamic_quantize(draft: Draft, nodes: list[Node]) -> str | None:
     return apply(draft, {result: quantized(x, scale, zero_point, np.dtype(np.uint8))}) and "quantize"
 
 
-def integer_matmul(draft: Draft, nodes: list[Node]) -> str | None:
-    found = scaled_product(draft, nodes[0], lambda node: node not in nodes)
-    if found is None:
+def integer_matmul(draft: Draft, fusion: Fusion) -> str | None:
+    if fusion.scale is None:
         return None
-    x, w, x_zero, w_zero = [*nodes[0].inputs, None, None][:4]
-    assert x and w and found.scale
+    x, w, x_zero, w_zero = [*fusion.first.inputs, None, None][:4]
+    assert x and w
     (depth, columns), width = draft.shape(w), draft.tile.width
     a = draft.once((x, x_zero), lambda: _narrowed(draft, x, x_zero))
     b = draft.packed(("int16 panels", width), [w, *filter(None, [w_zero])], lambda *w: panels(_pairs(*w), width))
-    finish = finish_of(draft, nodes, columns, found)
+    finish = finish_of(draft, fusion, columns)
     scale = dense_along(
-        draft, reshaped(draft, draft.view(found.scale), (draft.type(found.scale).size,)).broadcast((columns,)), 0
+        draft, reshaped(draft, draft.view(fusion.scale), (draft.type(fusion.scale).size,)).broadcast((columns,)), 0
     )
-    c = draft.output(nodes[-1].outputs[0])
+    c = draft.output(fusion.result)
     rows = [c.shape[:-1], *(view.strides[:-1] for view in (a, c, finish.residual or c))]
     gemm(draft, a, b, c, finish, ONCE, rows, columns, (0,), -(-depth // 2), scale=scale)
     return f"int16 gemm {draft.tile}"

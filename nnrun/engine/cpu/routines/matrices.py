@@ -10,9 +10,10 @@ import numpy as np
 from nnrun.engine.cpu.routines.elementwise import copy, dense_along
 from nnrun.engine.cpu.routines.finish import Finish, finish_of
 from nnrun.engine.draft import Draft
+from nnrun.engine.fusion import Fusion
 from nnrun.engine.memory import rounded_up
 from nnrun.engine.views import FLOAT, Ints, View, dense_strides, grid, with_shape
-from nnrun.graph import Array, Node, Value
+from nnrun.graph import Array, Value
 
 
 def E(n: str, d: int) -> int:
@@ -54,17 +55,17 @@ def packed_operand(draft: Draft, value: Value, shape: Ints) -> View:
     return view._replace(shape=tuple(batch), strides=dense_strides(layout)[:-3])
 
 
-def matmul(draft: Draft, nodes: list[Node]) -> str | None:
-    left, right = nodes[0].operands
-    if not draft.is_native(right) or any(node.op == "Softmax" for node in nodes):
+def matmul(draft: Draft, fusion: Fusion) -> str | None:
+    left, right = fusion.first.operands
+    if not draft.is_native(right):
         return None
     a, b_shape = draft.view(left), draft.shape(right)
     a = dense_along(draft, a if len(a.shape) > 1 else with_shape(a, (1, *a.shape)), -1)
     b_shape = b_shape if len(b_shape) > 1 else (*b_shape, 1)
     b = packed_operand(draft, right, b_shape)
     batch, (rows, depth), columns = np.broadcast_shapes(a.shape[:-2], b.shape), a.shape[-2:], b_shape[-1]
-    finish = finish_of(draft, nodes, columns)
-    c = with_shape(draft.output(nodes[-1].outputs[0]), (*batch, rows, columns))
+    finish = finish_of(draft, fusion, columns)
+    c = with_shape(draft.output(fusion.result), (*batch, rows, columns))
     a, b, residual = a.broadcast((*batch, rows, depth)), b.broadcast(batch), finish.residual or c
 
     # Batch axes along which B stays the same are just more rows.

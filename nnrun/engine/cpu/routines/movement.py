@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from nnrun.engine.cpu.routines.elementwise import copy, padded
+from nnrun.engine.cpu.routines.elementwise import copy, fill_around
 from nnrun.engine.draft import Draft
+from nnrun.engine.fusion import Fusion
 from nnrun.engine.views import Ints, View, dense_strides, with_shape
-from nnrun.graph import Node
 from nnrun.ops import evaluate
 
 
@@ -16,34 +16,34 @@ def reshaped(draft: Draft, view: View, shape: Ints) -> View:
     return result
 
 
-def reshape(draft: Draft, nodes: list[Node]) -> str:
-    source, result = draft.view(nodes[0].operands[0]), nodes[0].outputs[0]
+def reshape(draft: Draft, fusion: Fusion) -> str:
+    source, result = draft.view(fusion.input), fusion.result
     draft.views[result] = reshaped(draft, source, draft.shape(result))
     return "view" if draft.views[result].buffer is source.buffer else "copy"
 
 
-def transpose(draft: Draft, nodes: list[Node]) -> str:
-    source = draft.view(nodes[0].operands[0])
-    draft.views[nodes[0].outputs[0]] = source.transposed(nodes[0].attributes["perm"] or range(len(source.shape))[::-1])
+def transpose(draft: Draft, fusion: Fusion) -> str:
+    source = draft.view(fusion.input)
+    draft.views[fusion.result] = source.transposed(fusion.first.attributes["perm"] or range(len(source.shape))[::-1])
     return "view"
 
 
-def expand(draft: Draft, nodes: list[Node]) -> str:
-    result = nodes[0].outputs[0]
-    draft.views[result] = draft.view(nodes[0].operands[0]).broadcast(draft.shape(result))
+def expand(draft: Draft, fusion: Fusion) -> str:
+    result = fusion.result
+    draft.views[result] = draft.view(fusion.input).broadcast(draft.shape(result))
     return "view"
 
 
-def select(draft: Draft, nodes: list[Node]) -> str | None:
+def select(draft: Draft, fusion: Fusion) -> str | None:
     """Slice and Split. The reference picks from a stand-in with one byte per element, which shows what it picks."""
-    x, *parameters = nodes[0].inputs
+    x, *parameters = fusion.first.inputs
     if x is None or not draft.is_constant(*parameters):
         return None
     stand_in = np.empty(draft.shape(x), np.uint8)
-    parts = evaluate(nodes[0], [stand_in, *(value and draft.array(value) for value in parameters)])
+    parts = evaluate(fusion.first, [stand_in, *(value and draft.array(value) for value in parameters)])
     if any(part.base is not stand_in for part in parts):
         return None
-    for result, part in zip(nodes[0].outputs, parts):
+    for result, part in zip(fusion.first.outputs, parts):
         view = draft.view(x)
         starts = np.unravel_index(part.ctypes.data - stand_in.ctypes.data, stand_in.shape)
         for axis, (start, count) in enumerate(zip(starts, part.shape)):
@@ -54,8 +54,8 @@ def select(draft: Draft, nodes: list[Node]) -> str | None:
     return "view"
 
 
-def concat(draft: Draft, nodes: list[Node]) -> str | None:
-    node, axis = nodes[0], nodes[0].attributes["axis"]
+def concat(draft: Draft, fusion: Fusion) -> str | None:
+    node, axis = fusion.first, fusion.first.attributes["axis"]
     if not draft.is_native(*node.inputs):
         return None
     parts = [draft.view(value) for value in node.operands]
@@ -70,9 +70,9 @@ def concat(draft: Draft, nodes: list[Node]) -> str | None:
     return routine
 
 
-def tile(draft: Draft, nodes: list[Node]) -> str:
-    source = draft.view(nodes[0].operands[0])
-    target = draft.output(nodes[0].outputs[0], source.order)
+def tile(draft: Draft, fusion: Fusion) -> str:
+    source = draft.view(fusion.input)
+    target = draft.output(fusion.result, source.order)
     repeats = [n for whole, size in zip(target.shape, source.shape) for n in (whole // size, size)]
     copy(
         draft,
@@ -82,11 +82,11 @@ def tile(draft: Draft, nodes: list[Node]) -> str:
     return "copy"
 
 
-def depth_to_space(draft: Draft, nodes: list[Node]) -> str:
-    source, block = draft.view(nodes[0].operands[0]), nodes[0].attributes["blocksize"]
-    target = draft.output(nodes[0].outputs[0], source.order)
+def depth_to_space(draft: Draft, fusion: Fusion) -> str:
+    source, block = draft.view(fusion.input), fusion.first.attributes["blocksize"]
+    target = draft.output(fusion.result, source.order)
     (batch, _, height, width), channels = source.shape, target.shape[1]
-    if nodes[0].attributes["mode"] == "DCR":
+    if fusion.first.attributes["mode"] == "DCR":
         cells = with_shape(source, (batch, block, block, channels, height, width)).transposed((0, 3, 4, 1, 5, 2))
     else:
         cells = with_shape(source, (batch, channels, block, block, height, width)).transposed((0, 1, 4, 2, 5, 3))
@@ -94,8 +94,8 @@ def depth_to_space(draft: Draft, nodes: list[Node]) -> str:
     return "copy"
 
 
-def pad(draft: Draft, nodes: list[Node]) -> str | None:
-    node = nodes[0]
+def pad(draft: Draft, fusion: Fusion) -> str | None:
+    node = fusion.first
     x, pads, fill, axes = [*node.inputs, None, None][:4]
     if x is None or pads is None or node.attributes["mode"] != "constant" or not draft.is_constant(pads, fill, axes):
         return None
@@ -105,5 +105,6 @@ def pad(draft: Draft, nodes: list[Node]) -> str | None:
     before = np.zeros(len(source.shape), int)
     before[slice(None) if axes is None else draft.array(axes)] = np.split(draft.array(pads), 2)[0]
     number = 0 if fill is None else draft.array(fill).item()
-    padded(draft, source, draft.output(node.outputs[0], source.order), before.tolist(), number)
+    frame = draft.output(fusion.result, source.order)
+    copy(draft, source, fill_around(draft, frame, source.shape, before.tolist(), number))
     return "copy"

@@ -8,6 +8,7 @@ from nnrun.engine.cpu.routines.elementwise import dense_along
 from nnrun.engine.cpu.routines.finish import Finish, per_channel
 from nnrun.engine.cpu.routines.sliding import slide
 from nnrun.engine.draft import Draft
+from nnrun.engine.fusion import Fusion
 from nnrun.engine.views import View, ending_with, merged_axes, with_shape
 from nnrun.graph import Array, Node
 from nnrun.ops.pooling import cells_counted
@@ -18,8 +19,8 @@ REDUCTIONS = ("GlobalAveragePool", "GlobalMaxPool", "ReduceMax", "ReduceMean", "
 MAX_SUM = 1 << 16
 
 
-def pool(draft: Draft, nodes: list[Node]) -> str | None:
-    node, x = nodes[0], nodes[0].operands[0]
+def pool(draft: Draft, fusion: Fusion) -> str | None:
+    node, x = fusion.first, fusion.input
     axes = windows(draft.shape(x)[2:], node.attributes["kernel_shape"], **node.attributes)
     if len(axes) > 2 or any(axis.before < 0 or axis.after < 0 for axis in axes):
         return None
@@ -40,9 +41,9 @@ def reduced_axes(draft: Draft, node: Node) -> list[int]:
     return sorted({axis % rank for axis in draft.array(node.operands[1]).ravel().tolist()})
 
 
-def reduce_across(draft: Draft, nodes: list[Node]) -> str | None:
+def reduce_across(draft: Draft, fusion: Fusion) -> str | None:
     """As one window over the reduced axes, with the innermost axis for channels and all others for the batch."""
-    node, reduced = nodes[0], reduced_axes(draft, nodes[0])
+    node, reduced = fusion.first, reduced_axes(draft, fusion.first)
     if not reduced or node.operands[0] not in draft.views:
         return None
     x = draft.view(node.operands[0])

@@ -4,13 +4,13 @@ import numpy as np
 
 from nnrun.engine.cpu.routines.elementwise import dense_along, share_of
 from nnrun.engine.draft import Draft
+from nnrun.engine.fusion import Fusion
 from nnrun.engine.views import FLOAT, View, ending_with, grid, merged_axes
-from nnrun.graph import Node
 from nnrun.ops.resizing import Resampling, resamplings
 
 
-def resize(draft: Draft, nodes: list[Node]) -> str | None:
-    node, x = nodes[0], nodes[0].operands[0]
+def resize(draft: Draft, fusion: Fusion) -> str | None:
+    node, x = fusion.first, fusion.input
     if not draft.is_constant(*node.inputs[1:]):
         return None
     steps = resamplings(draft.shape(x), *(v and draft.array(v) for v in node.inputs[1:]), **node.attributes)

@@ -7,8 +7,8 @@ from nnrun.engine.cpu.routines.elementwise import dense_along, share_of
 from nnrun.engine.cpu.routines.finish import per_channel
 from nnrun.engine.cpu.routines.pooling import MAX_SUM, reduced_axes
 from nnrun.engine.draft import Draft
+from nnrun.engine.fusion import Fusion
 from nnrun.engine.views import View, ending_with, grid, with_shape
-from nnrun.graph import Node
 
 
 def along_rows(draft: Draft, kernel: str, views: list[View], row_count: Any = None, **arguments: Any) -> None:
@@ -30,8 +30,8 @@ def along_rows(draft: Draft, kernel: str, views: list[View], row_count: Any = No
     )
 
 
-def softmax(draft: Draft, nodes: list[Node]) -> str:
-    node, axis = nodes[0], nodes[0].attributes["axis"]
+def softmax(draft: Draft, fusion: Fusion) -> str:
+    node, axis = fusion.first, fusion.first.attributes["axis"]
     x = dense_along(draft, draft.view(node.operands[0]), axis)
     order = ending_with(axis, len(x.shape))
     x, y = x.transposed(order), draft.output(node.outputs[0], order).transposed(order)
@@ -40,8 +40,8 @@ def softmax(draft: Draft, nodes: list[Node]) -> str:
     return "softmax"
 
 
-def layer_norm(draft: Draft, nodes: list[Node]) -> str | None:
-    node, (x, *affine) = nodes[0], nodes[0].operands
+def layer_norm(draft: Draft, fusion: Fusion) -> str | None:
+    node, (x, *affine) = fusion.first, fusion.first.operands
     rank, length = len(draft.shape(x)), draft.shape(x)[-1]
     if node.attributes["axis"] not in (-1, rank - 1) or len(node.outputs) > 1 or not draft.is_native(*affine):
         return None
@@ -55,8 +55,8 @@ def layer_norm(draft: Draft, nodes: list[Node]) -> str | None:
     return "layer norm"
 
 
-def mean(draft: Draft, nodes: list[Node]) -> str | None:
-    node, shape = nodes[0], draft.shape(nodes[0].operands[0])
+def mean(draft: Draft, fusion: Fusion) -> str | None:
+    node, shape = fusion.first, draft.shape(fusion.input)
     if node.op != "ReduceMean" or reduced_axes(draft, node) != [len(shape) - 1] or shape[-1] > MAX_SUM:
         return None
     x = dense_along(draft, draft.view(node.operands[0]), -1)

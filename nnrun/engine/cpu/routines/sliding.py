@@ -24,10 +24,12 @@ def slide(
     weights: View,
     cell_pitch: int = 0,
     factors: Sequence[Array | float] = (1, 1),
+    band: tuple[Array, Array] | None = None,
 ) -> None:
     """Fold windows of `x` into the bias. The views are [batch, channels, one or two spatial axes], channels-last.
 
     The weights of neighbouring cells are `cell_pitch` apart. Results are multiplied by each axis's `factors`.
+    In a chain, `y` is a band of the result, and `band` gives each task's first row and number of rows.
     """
     if len(axes) == 1:
         x, y = (
@@ -45,7 +47,8 @@ def slide(
     block_rows = min(share_of(batch * parts * rows, work // 4, draft.threads), rows)
     column_list = _cells_inside(across, x.strides[3], cell_pitch, factors[1])
     inner = np.flatnonzero(column_list[:, 2] == across.kernel)
-    part = channels * FLOAT
+    part, (first_row, row_count) = channels * FLOAT, band or (0, rows)
+    row_list = _cells_inside(down, x.strides[2], cell_pitch * across.kernel, factors[0])
     draft.call(
         f"windows.{kernel}",
         tasks=batch * parts * -(-rows // block_rows),
@@ -56,9 +59,9 @@ def slide(
         start=finish.bias,
         epilogue=finish.epilogue,
         grid=grid((batch, parts), (x.strides[0], part), (y.strides[0], part), (0, part)),
-        row_list=draft.table(_cells_inside(down, x.strides[2], cell_pitch * across.kernel, factors[0])),
+        row_list=draft.table(row_list).moved(first_row * row_list[0].nbytes),
         column_list=draft.table(column_list),
-        rows=rows,
+        rows=row_count,
         columns=columns,
         block_rows=block_rows,
         channels=channels,

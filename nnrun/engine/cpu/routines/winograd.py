@@ -10,9 +10,10 @@ from nnrun.engine.cpu.routines.elementwise import dense_along, share_of
 from nnrun.engine.cpu.routines.finish import Finish, per_channel
 from nnrun.engine.cpu.routines.matrices import E, gemm, panels
 from nnrun.engine.draft import Draft
+from nnrun.engine.fusion import Fusion
 from nnrun.engine.memory import rounded_up
 from nnrun.engine.views import FLOAT, View
-from nnrun.graph import Array, Node, format_shape
+from nnrun.graph import Array, format_shape
 
 #: Takes three weights to the interpolation points of the kernel's transforms.
 G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
@@ -22,8 +23,8 @@ MIN_PATCHES = E("WMIN", 12)
 BANDED_WEIGHTS = E("WB", 1000) << 10
 
 
-def winograd(draft: Draft, nodes: list[Node]) -> str | None:
-    node, tile = nodes[0], draft.tile
+def winograd(draft: Draft, fusion: Fusion) -> str | None:
+    node, tile = fusion.first, draft.tile
     x, w = node.operands[:2]
     axes, (filters, channels) = geometry(draft, node), draft.shape(w)[:2]
     if axes is None or [(axis.kernel, axis.stride, axis.dilation) for axis in axes] != [(3, 1, 1)] * 2:
@@ -41,7 +42,7 @@ def winograd(draft: Draft, nodes: list[Node]) -> str | None:
     if answer == "no":
         return None
     source = dense_along(draft, draft.view(x), 1)
-    y, finish = image_output(draft, nodes)
+    y, finish = image_output(draft, fusion)
     weights = draft.packed(("winograd", tile.width), [w], lambda w: _transformed(w, tile.width))
     zeros = per_channel(draft, 0, max(channels, filters))
 

@@ -1,0 +1,38 @@
+"""Type inference for planning, where time matters: a network repeats its blocks, so each question is asked once."""
+
+from collections.abc import Hashable, Mapping
+
+from nnrun.graph import Node, TensorType, Type, Value
+from nnrun.ops import infer
+
+
+class Inference:
+    """Equal types are made the same object, so that a node's inputs can be looked up by identity."""
+
+    def __init__(self) -> None:
+        self._types: dict[Hashable, Type] = {}
+        self._constants: dict[Value, Type] = {}
+        self._answers: dict[Hashable, list[Type]] = {}
+
+    def canonical(self, type: Type) -> Type:
+        contents = type.contents if isinstance(type, TensorType) else None
+        if contents is not None and contents.dtype.hasobject:
+            return self._types.setdefault(id(type), type)
+        return self._types.setdefault((type, contents if contents is None else contents.tobytes()), type)
+
+    def __call__(self, node: Node, types: Mapping[Value, Type]) -> list[Type]:
+        """The node's output types. Those in `types` must be canonical."""
+        inputs = [None if x is None else types[x] if x.weights is None else self._constant(x) for x in node.inputs]
+        question = node.op, len(node.outputs), *node.attributes.items(), *map(id, inputs)
+        try:
+            answer = self._answers.get(question)
+        except TypeError:  # an attribute is an array
+            return [self.canonical(type) for type in infer(node, inputs)]
+        if answer is None:
+            answer = self._answers[question] = [self.canonical(type) for type in infer(node, inputs)]
+        return answer
+
+    def _constant(self, value: Value) -> Type:
+        if value not in self._constants:
+            self._constants[value] = self.canonical(value.type)
+        return self._constants[value]
