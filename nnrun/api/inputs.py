@@ -47,15 +47,15 @@ class Item:
 
 
 def read_inputs(
-    model: Model, inputs: Sequence[Input] = (), *, recipe: Recipe | None = None, seed: int = 0
+    model: Model, inputs: "Input | Sequence[Input]" = (), *, recipe: Recipe | None = None, seed: int = 0
 ) -> dict[str, Array]:
     """The arrays for one run, from inputs as the command line takes them, or seeded random ones if there are none.
 
     Several pictures make a batch, and are repeated to fill one of a fixed size.
     """
-    if not inputs:
+    named, unnamed = split_named(model, _several(inputs))
+    if not named and not unnamed:
         return seeded_inputs(model, seed, full_recipe(model, recipe))
-    named, unnamed = split_named(model, inputs)
     reader = Reader(model, recipe, named)
     items = [reader.read(*source) for source in sources(unnamed)] if unnamed else [reader.named]
     feeds = [item.feed for item in items]
@@ -93,9 +93,7 @@ def _no_such_input(name: str, model: Model) -> InputError:
 
 def sources(inputs: "Input | Iterable[Input]", recursive: bool = False) -> Iterator[Source]:
     """The inputs with their names, once folders are listed. What cannot be listed gives its error instead."""
-    is_one = isinstance(inputs, str | bytes | np.ndarray | Mapping) or not isinstance(inputs, Iterable)
-    many: Iterable[Any] = [inputs] if is_one else inputs  # type: ignore[assignment]
-    for index, source in enumerate(many):
+    for index, source in enumerate(_several(inputs)):
         name = os.fspath(source) if isinstance(source, str | os.PathLike) else f"input {index}"
         try:
             if not isinstance(source, str | os.PathLike):
@@ -108,6 +106,11 @@ def sources(inputs: "Input | Iterable[Input]", recursive: bool = False) -> Itera
                 yield name, Path(name)
         except InputError as error:
             yield name, error
+
+
+def _several(inputs: Any) -> Iterable[Any]:
+    is_one = isinstance(inputs, str | bytes | np.ndarray | Mapping) or not isinstance(inputs, Iterable)
+    return [inputs] if is_one else inputs
 
 
 def _piped() -> Iterator[bytes | Array]:

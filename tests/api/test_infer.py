@@ -136,7 +136,7 @@ def test_seeded_inputs_repeat_and_suit_the_model(caplog):
 
 def test_one_feed_repeats_pictures_to_fill_a_batch():
     seven = str(SAMPLES / "seven.png")
-    one = nnrun.read_inputs(echo(1, 3, 8, 8), [seven])["x"]
+    one = nnrun.read_inputs(echo(1, 3, 8, 8), seven)["x"]
     assert_array_equal(nnrun.read_inputs(echo(3, 3, 8, 8), [f"x={seven}"])["x"], one.repeat(3, axis=0))
     assert_array_equal(nnrun.read_inputs(echo(Dim(), 3, 8, 8), [seven, seven])["x"], one.repeat(2, axis=0))
     with pytest.raises(nnrun.Error, match="2 inputs do not make one batch"):

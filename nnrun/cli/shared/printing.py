@@ -1,6 +1,5 @@
 """Results go to standard output, and everything else to standard error."""
 
-import json
 import math
 import os
 import sys
@@ -63,6 +62,8 @@ def echo_json(data: Any, indent: int | None = None) -> None:
 
 def json_text(data: Any, indent: int | None = None) -> str:
     """Strict JSON, in which NaN and the infinities can only be null."""
+    import json
+
     try:
         return json.dumps(data, indent=indent, allow_nan=False)
     except ValueError:

@@ -1,17 +1,14 @@
-"""How a command's notes and failures reach the user, and with which exit status."""
+"""How a command's failures reach the user, and with which exit status."""
 
 import io
-import logging
 import os
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import click
 
 import nnrun
-from nnrun.cli.shared.printing import note
 
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
 INTERRUPTED, PIPE_CLOSED = 130, 141
@@ -31,10 +28,12 @@ def is_debugging() -> bool:
 
 @contextmanager
 def reporting(ctx: click.Context) -> Iterator[None]:
+    from nnrun.cli.shared.notes import showing_notes  # help does not wait for `logging`
+
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the terminal's encoding lacks
     try:
-        with _notes():
+        with showing_notes():
             yield
         sys.stdout.flush()  # here, since a failure at exit could no longer be handled
     except (click.ClickException, click.exceptions.Exit):
@@ -58,30 +57,3 @@ def _message(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "There is not enough memory. Try a smaller --shape or --batch."
     return f"{type(error).__name__}: {error}\nThis is a fault in nnrun. Please report it, with what --debug prints."
-
-
-class _Notes(logging.Handler):
-    """Prints each note once, however many inputs give rise to it."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._seen: set[str] = set()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if (message := record.getMessage()) not in self._seen:
-            self._seen.add(message)
-            note(message)
-
-
-@contextmanager
-def _notes() -> Iterator[None]:
-    """Show what the library logs or warns of as plain lines."""
-    logger, handler = logging.getLogger("nnrun"), _Notes()
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
-    try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
-            yield
-    finally:
-        logger.removeHandler(handler)
