@@ -4,3 +4,4 @@ from tests.support import ROOT
 
 # Tests keep out of the user's cache, yet compile each kernel only once per checkout.
 os.environ["NNRUN_CACHE"] = str(ROOT / ".pytest_cache" / "nnrun")
+os.environ["NNRUN_CACHE_LIMIT"] = "0"  # only the tests of the cache keep compiled models

@@ -124,7 +124,7 @@ def _piped() -> Iterator[bytes | Array]:
 
 
 def full_recipe(model: Model, recipe: Recipe | None) -> Recipe:
-    return with_defaults((recipe or Recipe()).over(model.recipe), model._network.format, model.inputs.values())
+    return with_defaults((recipe or Recipe()).over(model.recipe), model._outline.format, model.inputs.values())
 
 
 @contextmanager

@@ -3,18 +3,21 @@
 import mmap
 import os
 import re
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
+from nnrun.api.cache.compiled import CompiledModel
+from nnrun.api.cache.entry import size_limit
+from nnrun.api.cache.identity import has_own_operators
 from nnrun.api.hub import download
 from nnrun.container import Header, Password, Protection
 from nnrun.container.header import HEADER_SIZE
-from nnrun.exporters.files import swap_folder
 from nnrun.graph import Network
 from nnrun.graph.errors import InputError, ModelError
-from nnrun.importers.detect import read
-from nnrun.importers.source import Source, read_file
+from nnrun.importers.detect import format_of, read
+from nnrun.importers.source import Source, anchored, read_file, stamp_of
 from nnrun.media.recipes import with_sidecars
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -30,8 +33,9 @@ class Origin:
 
 
 def open_model(
-    model: PathLike | bytes, weights: PathLike | bytes | None, password: Password, lazy: bool
-) -> tuple[Network, Origin]:
+    model: PathLike | bytes, weights: PathLike | bytes | None, password: Password, lazy: bool, cache: bool
+) -> tuple[Network, Origin, CompiledModel | None]:
+    """If the last is given, the network may be only an outline."""
     if not isinstance(password, str | bytes | None):
         raise InputError("A password is a str, and a raw key is bytes.")
     if isinstance(model, str) and re.match(r'\ufeff?\s*\{\s*"', model):
@@ -40,17 +44,36 @@ def open_model(
         model = download(model)
     place, weights = _place(model), None if weights is None else _place(weights)
     if isinstance(place, bytes):
-        return _read(Source(place, None, weights, password, lazy))
+        return *_read(Source(place, None, weights, password, lazy)), None
     try:
-        before = place.stat()
-        data = read_file(place, lazy)
-        network, origin = _read(Source(data, place if place.is_file() else None, weights, password, lazy))
+        opened, before, stamp = time.time_ns(), place.stat(), stamp_of(place)
+        source = Source(read_file(place, lazy), stamp and place, weights, password, lazy, {anchored(place): stamp})
+        compiled = CompiledModel(source, opened) if cache and _is_cacheable(source) else None
+        if compiled and compiled.is_stored:
+            network, origin = compiled.outline(), Origin(lazy=True)
+        else:
+            network, origin = _read(source)
+            if compiled:
+                compiled.network = network
         # A writer takes the model file away before it touches the data, so this shows that the two belong together.
         if network.format != "nnr" and not os.path.samestat(before, place.stat()):
             raise ModelError(f"{place} was replaced while it was being read. Try again.")
     except OSError as error:
         raise _unreadable(place, error) from error
-    return with_sidecars(network, place), origin
+    return with_sidecars(network, place), origin, compiled
+
+
+def _is_cacheable(source: Source) -> bool:
+    """Only what is mapped from files, and is neither protected nor secret."""
+    is_mapped = isinstance(source.data, mmap.mmap)
+    has_files = source.weights is None or (isinstance(source.weights, Path) and source.watch(source.weights))
+    if not (is_mapped and has_files and size_limit()) or has_own_operators():
+        return False
+    return format_of(source) != "nnr" or _header(source).protection is Protection.NONE
+
+
+def _header(source: Source) -> Header:
+    return Header.parse(source.data[:HEADER_SIZE], source.name)
 
 
 def _place(given: PathLike | bytes) -> Path | bytes:
@@ -63,15 +86,15 @@ def _place(given: PathLike | bytes) -> Path | bytes:
 
 def _read(source: Source) -> tuple[Network, Origin]:
     network = read(source)
-    if network.format == "nnr":
-        header = Header.parse(source.data[:HEADER_SIZE], source.name)
-        if header.protection is not Protection.NONE:
-            return network, Origin(header.protection is not Protection.BUILT_IN_KEY, header.secret)
+    if network.format == "nnr" and (header := _header(source)).protection is not Protection.NONE:
+        return network, Origin(header.protection is not Protection.BUILT_IN_KEY, header.secret)
     from_a_file = isinstance(source.data, mmap.mmap) or isinstance(source.weights, Path)
     return network, Origin(lazy=source.lazy and from_a_file)
 
 
 def _unreadable(path: Path, error: OSError) -> ModelError:
+    from nnrun.exporters.files import swap_folder
+
     if os.path.isdir(path):  # noqa: PTH112  # unlike Path's, it never raises
         suffixes = (".nnr", ".onnx", ".xml")
         names = sorted(file.name for file in path.glob("*") if file.suffix.lower() in suffixes)

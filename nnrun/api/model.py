@@ -7,12 +7,13 @@ from functools import cached_property
 from typing import Any, BinaryIO
 
 from nnrun.api import editing
+from nnrun.api.cache.compiled import CompiledModel
 from nnrun.api.layers import Layers, NamedWeights
 from nnrun.api.loading import Origin, PathLike, open_model
 from nnrun.api.saving import Encoding, format_for, with_own_recipe
 from nnrun.api.stages import require_stage, with_stage
 from nnrun.graph import MAIN, Graph, Layer, Network, Recipe, Type
-from nnrun.graph.errors import Error, InputError, SecretError
+from nnrun.graph.errors import Error, InputError, LimitError, SecretError
 from nnrun.transforms.resize import resized
 from nnrun.transforms.structure import cut, squash
 
@@ -20,9 +21,11 @@ from nnrun.transforms.structure import cut, squash
 class Model:
     """A network with its weights, picture recipe and labels. It never changes, so Sessions can share it."""
 
-    def __init__(self, network: Network, origin: Origin | None = None) -> None:
-        self._network = network
+    def __init__(self, network: Network, origin: Origin | None = None, compiled: CompiledModel | None = None) -> None:
+        #: Has the metadata, inputs and outputs. Its layers are the model's only if it is not from the cache.
+        self._outline = network
         self._origin = origin or Origin()
+        self._compiled = compiled
 
     def __repr__(self) -> str:
         return f"<Model {self.name!r}: {', '.join(self.inputs)} -> {', '.join(self.outputs)}>"
@@ -31,28 +34,28 @@ class Model:
 
     @property
     def name(self) -> str:
-        return self._network.name
+        return self._outline.name
 
     @property
     def inputs(self) -> dict[str, Type]:
-        return {value.name: value.type for value in self._graph.inputs}
+        return {value.name: value.type for value in self._ends.inputs}
 
     @property
     def outputs(self) -> dict[str, Type]:
-        return {name: value.type for name, value in self._graph.outputs.items()}
+        return {name: value.type for name, value in self._ends.outputs.items()}
 
     @property
     def recipe(self) -> Recipe:
-        return self._network.recipe
+        return self._outline.recipe
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return self._network.labels
+        return self._outline.labels
 
     @property
     def properties(self) -> dict[str, str]:
         """Free-form notes, such as ONNX's metadata."""
-        return dict(self._network.properties)
+        return dict(self._outline.properties)
 
     @property
     def is_protected(self) -> bool:
@@ -71,7 +74,7 @@ class Model:
 
     @property
     def is_tuned(self) -> bool:
-        return bool(self._network.tuning)
+        return bool(self._outline.tuning)
 
     def resized(
         self, shapes: Mapping[str, Sequence[int]] | Sequence[int] | None = None, *, batch: int | None = None
@@ -243,8 +246,19 @@ class Model:
     # For the rest of the api package
 
     @cached_property
+    def _network(self) -> Network:
+        if self._compiled is None or not self._compiled.is_stored:
+            return self._outline
+        parsed = self._compiled.network
+        return replace(self._outline, stages=parsed.stages, spare_weights=parsed.spare_weights)
+
+    @cached_property
     def _graph(self) -> Graph:
-        return squash(self._network)
+        return self._ends if self._network is self._outline else squash(self._network)
+
+    @cached_property
+    def _ends(self) -> Graph:
+        return squash(self._outline)
 
     def _reveal(self, purpose: str) -> Network:
         """The guard before anything that shows more than inputs and outputs."""
@@ -260,6 +274,11 @@ class Model:
         except Error as error:
             if not self.is_secret or isinstance(error, InputError | SecretError):
                 raise
+            cause: Error = error
+            while isinstance(cause.__cause__, LimitError):  # the innermost names its flag, and no layer
+                cause = cause.__cause__
+            if isinstance(cause, LimitError):
+                raise LimitError(str(cause)) from None
             raise type(error)(f"The model cannot {action}. It is secret, so the details are withheld.") from None
 
     def _editable(self) -> Graph:
@@ -274,7 +293,9 @@ class Model:
         return self._but(stages={name: change(graph) for name, graph in self._reveal("edit it").stages.items()})
 
     def _but(self, **changes: Any) -> "Model":
-        return Model(replace(self._network, **changes), self._origin)
+        if changes.keys() & {"stages", "spare_weights"}:
+            return Model(replace(self._network, **changes), self._origin)
+        return Model(replace(self._outline, **changes), self._origin, self._compiled)
 
 
 def load(
@@ -283,10 +304,12 @@ def load(
     weights: PathLike | bytes | None = None,
     password: str | bytes | None = None,
     lazy: bool = True,
+    cache: bool = True,
 ) -> Model:
     """Read a model in any format: from a path, hf://OWNER/REPO/FILE, bytes, or a string of model text.
 
     `weights` stands in for the file beside the model, such as an IR's .bin. `password` is a str, or a raw key of 32
-    bytes. With `lazy=False` weights are copied, so their file may change afterwards.
+    bytes. With `lazy=False` weights are copied, so their file may change afterwards. With `cache=False` the cache of
+    compiled models is neither read nor written.
     """
-    return Model(*open_model(model, weights, password, lazy))
+    return Model(*open_model(model, weights, password, lazy, cache))

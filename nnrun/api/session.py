@@ -8,9 +8,10 @@ from dataclasses import asdict
 from typing import Any, Self
 
 from nnrun.api.buffers import apart_from, checked_buffers, fill
+from nnrun.api.cache.identity import has_own_operators
 from nnrun.api.feed import checked_feed
 from nnrun.api.model import Model
-from nnrun.engine import Engine, Program, Settings
+from nnrun.engine import Engine, Program, Settings, prepared_for
 from nnrun.graph import Data, PlanSummary, StepTime, Type
 from nnrun.graph.errors import InputError
 from nnrun.ops import State, require_runnable
@@ -37,8 +38,11 @@ class Session:
     ) -> None:
         if not isinstance(model, Model):
             raise InputError("A Session takes a Model: write nnrun.Session(nnrun.load(path)).")
-        with model._discreetly("run on this nnrun"):
-            require_runnable(model._graph)
+        #: The cache has the graph in one form only.
+        self._compiled = model._compiled if fusion and not reference and not has_own_operators() else None
+        if not (self._compiled and self._compiled.is_stored):
+            with model._discreetly("run on this nnrun"):
+                require_runnable(model._graph)
         self.model = model
         self._settings = Settings(threads, device, precision, fusion, reference, tuple(affinity or ()), spin)
         self._engine = Engine(self._settings)
@@ -93,8 +97,8 @@ class Session:
     def plan(self, inputs: Mapping[str, Type] | None = None) -> PlanSummary:
         """The steps for inputs of these types, by default the model's own. Nothing is compiled or run."""
         self.model._reveal("show its plan")
-        with self._turn(None) as program:
-            return program.summary(self._types(inputs))
+        self._require_open()
+        return self._program(None, natively=not self._settings.reference).summary(self._types(inputs))
 
     def compile(self, inputs: Mapping[str, Type] | None = None) -> None:
         """Do now what the first run on inputs of these types would have to."""
@@ -143,12 +147,21 @@ class Session:
         with self._engine.turn, self.model._discreetly("run on these inputs"):
             self._require_open()
             if (program := self._programs.pop(outputs, None)) is None:
-                graph = self.model._graph
-                program = self._engine.prepare(graph if outputs is None else with_outputs(graph, list(outputs)))
+                program = self._program(outputs, natively=self._engine.library is not None)
             self._programs[outputs] = program  # last, as the most recently used
             if len(self._programs) > MAX_PROGRAMS:
                 del self._programs[next(iter(self._programs))]
             yield program
+            if self._compiled and outputs is None and self._engine.library:
+                self._compiled.save()
+
+    def _program(self, outputs: tuple[str, ...] | None, natively: bool) -> Program:
+        if natively and self._compiled and outputs is None:
+            return self._engine.compiled(self._compiled.prepared, {})
+        graph = self.model._graph if outputs is None else with_outputs(self.model._graph, list(outputs))
+        if not natively:
+            return self._engine.interpreted(graph)
+        return self._engine.compiled(prepared_for(graph, self._settings.fusion), {})
 
     def _chosen(self, outputs: Sequence[str] | None) -> tuple[str, ...] | None:
         if outputs is None:

@@ -1,12 +1,16 @@
 """The cache on disk. It only ever saves time: an entry that is missing, damaged or cannot be written is made again."""
 
-import contextlib
 import hashlib
+import mmap
 import os
-import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 DIGEST_SIZE = 32
+#: Starts the name of a file that is still being written.
+STAGED = ".nnrun-"
+#: What the file system raises, and what finding the folder does if there is no home folder.
+FAULTS = (OSError, RuntimeError)
 
 
 def cache_folder() -> Path:
@@ -18,32 +22,49 @@ def cache_folder() -> Path:
 
 
 def read_entry(name: str) -> bytes | None:
-    """Entries hold machine code, so one that another user could have written counts as missing."""
+    return unsealed(name, data[:]) if (data := map_file(name)) else None
+
+
+def write_entry(name: str, contents: bytes) -> bool:
+    return write_file(name, [sealed(name, contents)])
+
+
+def sealed(name: str, contents: bytes) -> bytes:
+    """The contents after their digest, which shows up damage and a changed name."""
+    return hashlib.sha256(name.encode() + contents).digest() + contents
+
+
+def unsealed(name: str, data: bytes) -> bytes | None:
+    contents = data[DIGEST_SIZE:]
+    return contents if data == sealed(name, contents) else None
+
+
+def map_file(name: str) -> mmap.mmap | None:
+    """Entries steer machine code, so one that another user could have written counts as missing."""
     try:
         with (cache_folder() / name).open("rb") as file:
-            status, data = os.fstat(file.fileno()), file.read()
-    except (OSError, RuntimeError):  # the latter if there is no home folder
+            status = os.fstat(file.fileno())
+            is_foreign = hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022)
+            return None if is_foreign or not status.st_size else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    except FAULTS:
         return None
-    if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022):
-        return None
-    contents = data[DIGEST_SIZE:]
-    return contents if data[:DIGEST_SIZE] == _digest(name, contents) else None
 
 
-def write_entry(name: str, contents: bytes) -> None:
-    """Atomic, so that processes may fill the cache at once, and be killed at any time."""
-    with contextlib.suppress(OSError, RuntimeError):
+def write_file(name: str, chunks: Iterable[bytes | memoryview]) -> bool:
+    """Says whether it worked. Atomic, so that processes may fill the cache at once, and be killed at any time."""
+    import tempfile
+
+    try:
         path = cache_folder() / name
         cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor, staged = tempfile.mkstemp(dir=path.parent, prefix=".")
+        descriptor, staged = tempfile.mkstemp(dir=path.parent, prefix=STAGED)
         try:
             with os.fdopen(descriptor, "wb") as file:
-                file.write(_digest(name, contents) + contents)
+                file.writelines(chunks)
             Path(staged).replace(path)
         finally:
             Path(staged).unlink(missing_ok=True)
-
-
-def _digest(name: str, contents: bytes) -> bytes:
-    return hashlib.sha256(name.encode() + contents).digest()
+    except FAULTS:
+        return False
+    return True

@@ -4,19 +4,29 @@ import logging
 import os
 import threading
 import weakref
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from nnrun.engine.cpu import target
 from nnrun.engine.cpu.library import Library, library_for
 from nnrun.engine.cpu.threads import Team, available_cores
 from nnrun.engine.draft import Resources
 from nnrun.engine.program import Program
-from nnrun.engine.rewrites import rewritten
 from nnrun.graph import Graph
 from nnrun.graph.errors import InputError, UnsupportedError
 from nnrun.transforms.structure import prune
 
 MAX_THREADS = 1024
+
+
+def refusal_of(device: str, precision: str) -> str:
+    """Why nnrun cannot run there, and the fix. Empty if it can."""
+    if device != "cpu":
+        return f"nnrun has no back end for the device {device!r}, and runs on the CPU only. Use --device cpu."
+    if precision != "f32":
+        return f"nnrun has no CPU kernels that compute in {precision!r}. Use --precision f32."
+    return ""
 
 
 @dataclass(frozen=True)
@@ -36,10 +46,8 @@ class Settings:
             raise InputError(
                 f"The number of threads must be from 0, for all cores, to {MAX_THREADS}: {self.threads!r}."
             )
-        if self.device != "cpu":
-            raise UnsupportedError(f"nnrun has no back end for the device {self.device!r}. Use --device cpu.")
-        if self.precision != "f32":
-            raise UnsupportedError(f"The CPU kernels do not compute in {self.precision!r}. Use --precision f32.")
+        if refusal := refusal_of(self.device, self.precision):
+            raise UnsupportedError(refusal)
         if self.affinity and not hasattr(os, "sched_getaffinity"):
             raise UnsupportedError("This system does not let threads choose their cores. Leave out --affinity.")
         if self.affinity and not os.sched_getaffinity(0) >= set(self.affinity):
@@ -47,35 +55,46 @@ class Settings:
 
 
 @dataclass
-class _Prepared:
-    """What Sessions of one Model share."""
+class Prepared:
+    """What Sessions of one Model share: the rewritten graph, and its weights as routines have packed them."""
 
     graph: Graph
     packed: dict = field(default_factory=dict)
 
 
-_prepared: weakref.WeakKeyDictionary[Graph, dict[bool, _Prepared]] = weakref.WeakKeyDictionary()
+_prepared: weakref.WeakKeyDictionary[Graph, dict[bool, Prepared]] = weakref.WeakKeyDictionary()
 _engines: weakref.WeakSet["Engine"] = weakref.WeakSet()
+
+
+def prepared_for(graph: Graph, fusion: bool) -> Prepared:
+    from nnrun.engine.rewrites import rewritten  # which a model from the cache never needs
+
+    variants = _prepared.setdefault(graph, {})
+    if fusion not in variants:
+        variants[fusion] = Prepared(rewritten(graph, fusion))
+    return variants[fusion]
 
 
 class Engine:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.threads = settings.threads or len(settings.affinity) or available_cores()
-        self.library = None if settings.reference else _library()
         #: Held by whoever uses the engine or its programs.
         self.turn = threading.Lock()
         self._team: Team | None = None
         _engines.add(self)
 
-    def prepare(self, graph: Graph) -> Program:
-        if self.library is None:
-            return Program(prune(graph), Resources(None, 1, fusion=False), self)
-        fusion, variants = self.settings.fusion, _prepared.setdefault(graph, {})
-        if fusion not in variants:
-            variants[fusion] = _Prepared(rewritten(graph, fusion))
-        shared = variants[fusion]
-        return Program(shared.graph, Resources(self.library.target.tile, self.threads, fusion, shared.packed), self)
+    @cached_property
+    def library(self) -> Library | None:
+        """None if NumPy is to run the model. Planning does not ask, since LLVM takes time and memory to load."""
+        return None if self.settings.reference else _library()
+
+    def interpreted(self, graph: Graph) -> Program:
+        return Program(prune(graph), Resources(None, 1, fusion=False), self)
+
+    def compiled(self, prepared: Prepared, choices: Mapping[str, str]) -> Program:
+        resources = Resources(target.host_tile(), self.threads, self.settings.fusion, prepared.packed, choices)
+        return Program(prepared.graph, resources, self)
 
     def team(self) -> Team:
         assert self.library

@@ -10,4 +10,5 @@ def tile(request, monkeypatch):
     """Compile for this CPU, but with each family's tile in turn."""
     forced = replace(target.host(), tile=target.TILES[request.param])
     monkeypatch.setattr(target, "host", lambda: forced)
+    monkeypatch.setattr(target, "host_tile", lambda: forced.tile)
     return forced.tile

@@ -1,5 +1,6 @@
 """MODEL, and the options that it takes to open one."""
 
+import functools
 import os
 import sys
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ MODEL = FILE_OR_DASH
 class Opener:
     weights: Path | None = None
     password_file: Path | None = None
+    no_cache: bool = False
     _password: str | None = field(default=None, repr=False)
     _piped: bytes | None = field(default=None, repr=False)
 
@@ -27,12 +29,13 @@ class Opener:
         if model == "-" and self._piped is None:
             self._piped = sys.stdin.buffer.read()
         source = (self._piped or b"") if model == "-" else model
+        load = functools.partial(nnrun.load, source, weights=self.weights, cache=not self.no_cache)
         try:
-            return nnrun.load(source, weights=self.weights, password=self.password())
+            return load(password=self.password())
         except nnrun.PasswordError:
             if self.password() is not None or not sys.stdin.isatty():
                 raise
-        return nnrun.load(source, weights=self.weights, password=self.password(prompt=f"Password for {model}"))
+        return load(password=self.password(prompt=f"Password for {model}"))
 
     def password(self, prompt: str = "", confirm: bool = False) -> str | None:
         """From --password-file, NNRUN_PASSWORD or, given a `prompt` and a terminal, the user. It is asked for once."""
@@ -60,6 +63,7 @@ opening_options = group(
     Opener,
     click.Option(["--weights"], type=FILE, metavar="FILE", help="An IR's .bin, if it is not beside the .xml."),
     click.Option(["--password-file"], type=FILE, metavar="FILE", help="Holds the password. Or set NNRUN_PASSWORD."),
+    click.Option(["--no-cache"], is_flag=True, help="Neither use nor store the model's compiled form."),
 )
 
 

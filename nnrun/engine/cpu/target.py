@@ -37,13 +37,23 @@ class Target:
     tile: TileShape
 
 
+def host_features() -> list[str]:
+    """As NumPy found them when it was imported. Asking LLVM would mean loading it."""
+    from numpy._core._multiarray_umath import __cpu_features__
+
+    return [name for name, is_present in __cpu_features__.items() if is_present]
+
+
+@functools.cache
+def host_tile() -> TileShape:
+    families = {"ASIMD": "neon", "AVX512F": "avx512", "AVX": "avx2"}
+    return TILES[next((family for feature, family in families.items() if feature in host_features()), "sse")]
+
+
 @functools.cache
 def host() -> Target:
     import llvmlite.binding as llvm
 
-    triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
-    if triple.startswith(("aarch64", "arm64")):
-        family = "neon"
-    else:
-        family = "avx512" if features.get("avx512f") else "avx2" if features.get("avx") else "sse"
-    return Target(triple, llvm.get_host_cpu_name(), features.flatten(), TILES[family])
+    return Target(
+        llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), host_tile()
+    )

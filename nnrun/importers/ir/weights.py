@@ -10,7 +10,7 @@ from nnrun.graph import Array, Weights, is_known
 from nnrun.graph.errors import MissingWeightsError, ModelError
 from nnrun.importers.ir.document import Element
 from nnrun.importers.ir.elements import bytes_needed, canonical, decode, element_type, stored_type
-from nnrun.importers.source import Buffer, Source, read_file
+from nnrun.importers.source import Buffer, Source
 
 GIT_LFS = b"version https://git-lfs"
 
@@ -23,10 +23,10 @@ class WeightsFile:
         self.problem = ""
         self._data: Buffer = b""
         needed = _extent(root)
-        given = source.weights if source.weights is not None else _beside(source.path)
+        given = source.weights if source.weights is not None else _beside(source)
         name = f"The weights file {given}" if isinstance(given, Path) else "What was given as the weights"
         try:
-            self._data = read_file(given, source.lazy) if isinstance(given, Path) else given or b""
+            self._data = source.read(given) if isinstance(given, Path) else given or b""
             found = "is a Git LFS pointer of" if self._data[: len(GIT_LFS)] == GIT_LFS else "has only"
             fix = "Fetch it with `git lfs pull`." if "LFS" in found else "Is it cut off, or another model's?"
             problem = f"{name} {found} {len(self._data):,} bytes, and the model needs {needed:,}. {fix}"
@@ -65,11 +65,11 @@ class WeightsFile:
         return Weights(np.dtype(element_type(type)), shape, stored_type(type), read)
 
 
-def _beside(model: Path | None) -> Path | None:
-    if model is None:
+def _beside(source: Source) -> Path | None:
+    if source.path is None:
         return None
-    lower, upper = model.with_suffix(".bin"), model.with_suffix(".BIN")
-    return upper if upper.exists() and not lower.exists() else lower
+    lower, upper = source.path.with_suffix(".bin"), source.path.with_suffix(".BIN")
+    return upper if not source.watch(lower) and source.watch(upper) else lower
 
 
 def _extent(root: Element) -> int:

@@ -14,7 +14,7 @@ from nnrun.graph import OPSET, Network, Weights
 from nnrun.graph.errors import Error, InputError, MissingWeightsError, ModelError, UnsupportedError
 from nnrun.importers.native.schema import check
 from nnrun.importers.native.text import Json, Reader, Store
-from nnrun.importers.source import Source, read_file
+from nnrun.importers.source import Source
 
 
 def read_nnr(source: Source) -> Network:
@@ -96,7 +96,7 @@ def _weights_file(source: Source, reference: Json) -> Payload:
         place = source.beside(reference["file"])
     name = "The weights file" if isinstance(place, bytes) else str(place)
     try:
-        data = place if isinstance(place, bytes) else read_file(place, source.lazy)
+        data = place if isinstance(place, bytes) else source.read(place)
     except OSError as error:
         raise ModelError(f"Cannot read the weights {name}: {error.strerror}. Name them with --weights.") from None
     if Header.parse(data[:HEADER_SIZE], name).protection is not Protection.NONE:

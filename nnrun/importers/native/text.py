@@ -14,6 +14,7 @@ from nnrun.graph import (
     Graph,
     Layer,
     Network,
+    Node,
     OptionalType,
     Recipe,
     SequenceType,
@@ -35,8 +36,9 @@ Item = TypeVar("Item")
 
 
 class Reader:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, infer: bool = True) -> None:
+        """Without `infer`, nodes and their declared types are taken on trust, which is several times quicker."""
+        self._store, self._infer = store, infer
         self._shared: dict[tuple[Any, ...], Weights] = {}
 
     def network(self, document: Json) -> Network:
@@ -53,6 +55,10 @@ class Reader:
             tuning=document.get("tuning", {}),
             spare_weights=spare,
         )
+
+    def keys(self) -> dict[Weights, str]:
+        """Of the weights read so far that have one."""
+        return {weights: key for (key, *_), weights in self._shared.items()}
 
     def _graph(self, data: Json) -> Graph:
         require_within("nodes", len(data["nodes"]))
@@ -90,7 +96,12 @@ class Reader:
         op = node["op"]
         attributes = {name: self._attribute(value) for name, value in node.get("attributes", {}).items()}
         with g.standing_for(*(Layer(**layer) for layer in node.get("layers", ()))):
-            if op in OPERATORS:
+            if not self._infer:
+                outputs = [Value(type=_type(entry)) for entry in declared]
+                g.nodes.append(Node(op, inputs, outputs, attributes, layers=g.layers))
+                for value in outputs:
+                    value.producer = g.nodes[-1]
+            elif op in OPERATORS:
                 check_attributes(OPERATORS[op], attributes)
                 outputs = g.emit(op, inputs, attributes, len(declared))
                 for value, entry in zip(outputs, declared):

@@ -8,10 +8,7 @@ import numpy as np
 
 from nnrun.graph import Array
 from nnrun.graph.errors import MissingWeightsError, ModelError
-from nnrun.importers.source import Buffer, Source, read_file
-
-#: A map holds a file descriptor, and some exporters write a file for each tensor. Further files are read when needed.
-MAX_MAPS = 100
+from nnrun.importers.source import MAX_MAPS, Buffer, Source
 
 
 class ExternalData:
@@ -60,8 +57,8 @@ class ExternalData:
         path = named or source.beside(location)
         if len(self.held) < MAX_MAPS or not source.lazy:
             try:
-                if path.is_file():
-                    self.held[path] = read_file(path, source.lazy)
+                if source.watch(path):
+                    self.held[path] = source.read(path)
             except OSError:
                 pass  # reported when the weights are needed
         return path

@@ -7,7 +7,7 @@ from onnx import TensorProto
 
 import nnrun
 from nnrun.graph.errors import MissingWeightsError, ModelError
-from nnrun.importers.onnx.external import MAX_MAPS
+from nnrun.importers.source import MAX_MAPS
 from tests.importers.onnx.models import parsed
 from tests.support import assert_close, noise
 
