@@ -52,7 +52,8 @@ class FirstOutput(torch.nn.Module):
 def add_expected(folder, array=None):
     session = onnxruntime.InferenceSession(folder / "model.onnx")
     (wanted,) = session.get_inputs()
-    inputs = {wanted.name: np.random.default_rng(0).random(wanted.shape, np.float32) if array is None else array}
+    pixels = np.random.default_rng(0).random(wanted.shape, np.float32) * 255
+    inputs = {wanted.name: pixels if array is None else array}
     np.savez(folder / "inputs.npz", **inputs)
     np.savez(folder / "expected.npz", *session.run(None, inputs))
 

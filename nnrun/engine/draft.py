@@ -217,7 +217,7 @@ class Draft:
 
     def evaluate(self, node: Node) -> None:
         sources = [x and self._source(x) for x in node.inputs]
-        self.add(Evaluate(node, sources), tuple(sources))
+        self.add(Evaluate(node, sources, all(self.type(y).is_static for y in node.outputs)), tuple(sources))
 
     def _source(self, value: Value) -> Any:
         if self.is_constant(value):

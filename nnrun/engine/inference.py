@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 
 from nnrun.graph import Node, TensorType, Type, Value
-from nnrun.ops import infer
+from nnrun.ops import infer, require_room_for
 
 
 class Inference:
@@ -27,10 +27,15 @@ class Inference:
         try:
             answer = self._answers.get(question)
         except TypeError:  # an attribute is an array
-            return [self.canonical(type) for type in infer(node, inputs)]
+            return self._answer(node, inputs)
         if answer is None:
-            answer = self._answers[question] = [self.canonical(type) for type in infer(node, inputs)]
+            answer = self._answers[question] = self._answer(node, inputs)
         return answer
+
+    def _answer(self, node: Node, inputs: list[Type | None]) -> list[Type]:
+        outputs = infer(node, inputs)
+        require_room_for(node, inputs, outputs)
+        return [self.canonical(type) for type in outputs]
 
     def _constant(self, value: Value) -> Type:
         if value not in self._constants:

@@ -8,6 +8,7 @@ import numpy as np
 
 from nnrun.engine.views import Buffer
 from nnrun.graph import Array
+from nnrun.graph.limits import require_within
 
 ALIGNMENT = 64
 
@@ -57,5 +58,6 @@ class Arena:
 
     def reserve(self, size: int) -> None:
         if size > self.bytes.size:
+            require_within("arena_bytes", size)
             self.bytes = aligned_zeros(size)
             self.address = self.bytes.ctypes.data

@@ -52,6 +52,8 @@ class Evaluate:
 
     node: Node
     sources: list[View | Value | Callable[[], Array] | None]
+    #: Whether the plan knows the results' sizes, and so has checked them against the limit.
+    is_sized: bool
     drops: list[Value] = field(default_factory=list)
 
 

@@ -86,13 +86,13 @@ def quantized_matmul(g: Emitter, node: Node, x: Value, w: Value, w_scale: Value)
 #: Sums of more products than this could overflow int32.
 MAX_INTEGER_DEPTH = 2**31 // 255**2
 LOWERING = [gemm_as_matmul, fake_quantize_as_arithmetic, group_norm_as_layer_norm, integer_matmul]
-# Weights that are stored in 4 bits grow eightfold when they are widened.
-FOLDING = constant_folding(growth=16, allowance=1 << 24)
 
 
 def rewritten(graph: Graph, fusion: bool) -> Graph:
+    # Weights that are stored in 4 bits grow eightfold when they are widened.
+    folding = constant_folding(growth=16, allowance=1 << 24)
     if not fusion:
-        return rewrite(graph, [FOLDING, *CLEANUP, *LOWERING])
+        return rewrite(graph, [folding, *CLEANUP, *LOWERING])
     if any(node.op == "DequantizeLinear" for node in graph.walk()):
         graph = rewrite(graph, [quantized_matmul])  # before folding turns the weights into floats
-    return rewrite(graph, [FOLDING, *CLEANUP, *LOWERING, *SCALES, *RECOGNITION])
+    return rewrite(graph, [folding, *CLEANUP, *LOWERING, *SCALES, *RECOGNITION])

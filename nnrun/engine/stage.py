@@ -14,7 +14,7 @@ from nnrun.engine.plan import Action, Call, Evaluate, Plan, Put, Take
 from nnrun.engine.tables import Table, kernels_in
 from nnrun.engine.views import View
 from nnrun.graph import Array, Data, Node, Value
-from nnrun.ops import Body, State, evaluate
+from nnrun.ops import Body, State, evaluate, require_room_at_run_time
 
 #: Operations in one native segment, after which Python gets to see a Ctrl-C: about a tenth of a second.
 SEGMENT_WORK = 20_000_000_000
@@ -65,8 +65,10 @@ class Stage:
                     _array(view, memory)[...] = held[value]
                 case Take(value, source):
                     held[value] = _detached(_read(source, held, memory), memory)
-                case Evaluate(node, sources):
+                case Evaluate(node, sources, is_sized):
                     inputs = [_read(source, held, memory) for source in sources]
+                    if not is_sized:
+                        require_room_at_run_time(node, inputs)
                     results = evaluate(node, inputs, run.state, run.bodies(node))
                     held.update(zip(node.outputs, (_detached(result, memory) for result in results)))
             for value in getattr(segment, "drops", ()):
