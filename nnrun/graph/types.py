@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -44,7 +45,7 @@ class TensorType:
     def size(self) -> Any:
         return math.prod(self.shape)
 
-    @property
+    @cached_property
     def is_static(self) -> bool:
         return self.dtype is not None and self.dims is not None and is_known(*self.dims)
 
