@@ -78,8 +78,10 @@ class Reader:
                     values |= dict.fromkeys(layer.outputs, arguments[layer.id])
                 case "result", [value]:
                     results[layer.id] = value
-                case "parameter" | "result", _:
-                    raise ModelError(f"Not exactly one tensor reaches {layer}.")
+                case "parameter", _:
+                    raise ModelError(f"The port map of its body gives {layer} no value.")
+                case "result", _:
+                    raise ModelError(f"There should be one input on {layer}.")
                 case _:
                     for port, value in zip(layer.outputs, convert(g, layer, inputs, _converter(layer), self)):
                         values[port] = value

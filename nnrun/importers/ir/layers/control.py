@@ -55,11 +55,9 @@ def _entry(table: Any, key: int) -> Any:
 
 def _capture(body: Emitter, x: Value) -> Value:
     """`x` as the body sees it. A constant needs no input."""
-    return (
-        body.constant(x.weights, name=x.name)
-        if x.weights
-        else body.input("", TensorType(x.tensor.dtype, x.tensor.dims))
-    )
+    if x.weights:
+        return body.constant(x.weights, name=x.name)
+    return body.input("", TensorType(x.tensor.dtype, x.tensor.dims))
 
 
 def _finish(body: Emitter, outputs: list[Value]) -> Graph:
