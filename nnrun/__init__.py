@@ -8,9 +8,14 @@ if TYPE_CHECKING:
     from nnrun.api.builder import Builder as Builder
     from nnrun.api.builder import LstmCell as LstmCell
     from nnrun.api.builder import Tensor as Tensor
+    from nnrun.api.cache.upkeep import cache_entries as cache_entries
+    from nnrun.api.cache.upkeep import clear_cache as clear_cache
+    from nnrun.api.cache.upkeep import export_cache as export_cache
+    from nnrun.api.cache.upkeep import import_cache as import_cache
     from nnrun.api.cluster import infer_on_ray as infer_on_ray
     from nnrun.api.comparison import compare as compare
     from nnrun.api.convert import convert as convert
+    from nnrun.api.devices import devices as devices
     from nnrun.api.drawing import draw as draw
     from nnrun.api.infer import infer as infer
     from nnrun.api.inputs import read_inputs as read_inputs
@@ -21,7 +26,9 @@ if TYPE_CHECKING:
     from nnrun.api.saver import Saver as Saver
     from nnrun.api.session import Session as Session
     from nnrun.api.summary import summarize as summarize
+    from nnrun.api.supported import routines as routines
     from nnrun.api.supported import supported as supported
+    from nnrun.api.tuning import tune as tune
     from nnrun.graph import Recipe as Recipe
     from nnrun.graph import TensorType as TensorType
     from nnrun.graph.errors import Error as Error
@@ -48,9 +55,14 @@ _HOMES = {
     "Tensor": "api.builder",
     "TensorType": "graph",
     "bench": "api.benchmark",
+    "cache_entries": "api.cache.upkeep",
+    "clear_cache": "api.cache.upkeep",
     "compare": "api.comparison",
     "convert": "api.convert",
+    "devices": "api.devices",
     "draw": "api.drawing",
+    "export_cache": "api.cache.upkeep",
+    "import_cache": "api.cache.upkeep",
     "infer": "api.infer",
     "infer_on_ray": "api.cluster",
     "load": "api.model",
@@ -58,9 +70,11 @@ _HOMES = {
     "profile": "api.profiling",
     "read_inputs": "api.inputs",
     "read_labels": "media.text",
+    "routines": "api.supported",
     "set_limits": "graph.limits",
     "summarize": "api.summary",
     "supported": "api.supported",
+    "tune": "api.tuning",
 }
 
 __all__ = list(_HOMES)

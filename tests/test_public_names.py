@@ -13,10 +13,11 @@ PACKAGE = """
     LimitError set_limits
     Builder LstmCell Tensor
     bench compare draw profile summarize supported
+    cache_entries clear_cache devices export_cache import_cache routines tune
 """
 MODEL = """
     cut digest export inputs is_lazy is_protected is_secret is_tuned labels layers name optimized outputs properties
-    recipe reconnected resized save squashed stages text weights with_float16_weights with_layer with_metadata
+    recipe reconnected resized save squashed stages text tuning weights with_float16_weights with_layer with_metadata
     with_stage with_text with_weights without_layer without_stage without_weights
 """
 SESSION = "close compile plan reset run settings submit time_steps"

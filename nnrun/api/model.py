@@ -1,5 +1,6 @@
 """A loaded model."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -56,6 +57,13 @@ class Model:
     def properties(self) -> dict[str, str]:
         """Free-form notes, such as ONNX's metadata."""
         return dict(self._outline.properties)
+
+    @property
+    def tuning(self) -> dict[str, Any]:
+        """The recipe that `tune` made, as JSON data. Empty if there is none."""
+        if self.is_secret:  # its questions tell the layers' shapes
+            self._reveal("show its tuning")
+        return copy.deepcopy(self._outline.tuning)
 
     @property
     def is_protected(self) -> bool:
@@ -158,6 +166,7 @@ class Model:
         recipe: Recipe | None = None,
         labels: Sequence[str] | None = None,
         properties: Mapping[str, str] | None = None,
+        tuning: Mapping[str, Any] | None = None,
     ) -> "Model":
         """With what is given in place of its own."""
         return self._but(
@@ -165,6 +174,7 @@ class Model:
             recipe=self.recipe if recipe is None else recipe,
             labels=self.labels if labels is None else tuple(map(str, labels)),
             properties=self.properties if properties is None else {str(k): str(v) for k, v in properties.items()},
+            tuning=self._outline.tuning if tuning is None else copy.deepcopy(dict(tuning)),
         )
 
     def with_text(self, text: str) -> "Model":

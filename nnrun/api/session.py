@@ -1,21 +1,26 @@
 """Running a model."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, Self
 
 from nnrun.api.buffers import apart_from, checked_buffers, fill
 from nnrun.api.cache.identity import has_own_operators
 from nnrun.api.feed import checked_feed
-from nnrun.api.model import Model
+from nnrun.api.model import Model, PathLike
 from nnrun.engine import Engine, Program, Settings, prepared_for
 from nnrun.graph import Data, PlanSummary, StepTime, Type
 from nnrun.graph.errors import InputError
+from nnrun.media.text import read_json
 from nnrun.ops import State, require_runnable
 from nnrun.transforms.structure import with_outputs
+
+log = logging.getLogger(__name__)
 
 #: Each choice of outputs has a program, with packed weights of its own.
 MAX_PROGRAMS = 4
@@ -35,6 +40,8 @@ class Session:
         reference: bool = False,
         affinity: Sequence[int] | None = None,
         spin: bool = True,
+        tuning: Mapping[str, Any] | PathLike | None = None,
+        trust_kernels: bool = False,
     ) -> None:
         if not isinstance(model, Model):
             raise InputError("A Session takes a Model: write nnrun.Session(nnrun.load(path)).")
@@ -46,6 +53,9 @@ class Session:
         self.model = model
         self._settings = Settings(threads, device, precision, fusion, reference, tuple(affinity or ()), spin)
         self._engine = Engine(self._settings)
+        self._tuning = os.fspath(tuning) if isinstance(tuning, os.PathLike) else tuning
+        self._trust_kernels = trust_kernels
+        self._choices = self._tuned_choices()
         self._programs: dict[tuple[str, ...] | None, Program] = {}
         self._state = State()
         #: By process, since a forked child does not inherit the thread.
@@ -55,7 +65,7 @@ class Session:
     @property
     def settings(self) -> dict[str, Any]:
         """The keywords that would make another Session like this one."""
-        return asdict(self._settings)
+        return asdict(self._settings) | {"tuning": self._tuning, "trust_kernels": self._trust_kernels}
 
     def run(
         self,
@@ -157,11 +167,30 @@ class Session:
 
     def _program(self, outputs: tuple[str, ...] | None, natively: bool) -> Program:
         if natively and self._compiled and outputs is None:
-            return self._engine.compiled(self._compiled.prepared, {})
+            return self._engine.compiled(self._compiled.prepared, self._choices)
         graph = self.model._graph if outputs is None else with_outputs(self.model._graph, list(outputs))
         if not natively:
             return self._engine.interpreted(graph)
-        return self._engine.compiled(prepared_for(graph, self._settings.fusion), {})
+        return self._engine.compiled(prepared_for(graph, self._settings.fusion), self._choices)
+
+    def _tuned_choices(self) -> Mapping[str, str]:
+        """A recipe that was asked for must be valid, but the model's own may be passed over."""
+        given = self.model._outline.tuning if self._tuning is None else self._tuning
+        if given == {} or self._engine.library is None:
+            return {}
+        from nnrun.engine.tuning import Tuning
+
+        data = read_json(Path(given)) if isinstance(given, str) else given
+        try:
+            tuning = Tuning.from_json(data)
+        except InputError as error:
+            if self._tuning is not None:
+                raise InputError(f"The tuning recipe cannot be used: {error}. `nnrun tune` makes one.") from None
+            log.info("The model's tuning is not used: %s.", error)
+            return {}
+        if self._trust_kernels:
+            tuning.offer_kernels(self._engine.library)
+        return tuning.choices_for(self._engine.threads)
 
     def _chosen(self, outputs: Sequence[str] | None) -> tuple[str, ...] | None:
         if outputs is None:

@@ -20,3 +20,14 @@ def supported() -> dict[str, list[str]]:
         "legacy-ir": legacy.supported_layers(),
         "nnrun": sorted(OPERATORS, key=str.lower),
     }
+
+
+def routines() -> dict[str, list[str]]:
+    """The compiled routines of each operator, in order of preference, and then those of fused patterns.
+
+    A routine may decline a layer, such as for its element type. What none takes runs on the NumPy reference.
+    """
+    from nnrun.engine.cpu.routines import COMPOSITES, ROUTINES
+
+    table = dict(sorted(ROUTINES.items())) | {f"fused {kind.__name__}": [each] for kind, each in COMPOSITES.items()}
+    return {op: [f"{x.__module__.rpartition('.')[2]}.{x.__name__}" for x in found] for op, found in table.items()}

@@ -31,7 +31,7 @@ def write_entry(name: str, contents: bytes) -> bool:
 
 def sealed(name: str, contents: bytes) -> bytes:
     """The contents after their digest, which shows up damage and a changed name."""
-    return hashlib.sha256(name.encode() + contents).digest() + contents
+    return hashlib.sha256(ascii(name).encode() + contents).digest() + contents
 
 
 def unsealed(name: str, data: bytes) -> bytes | None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from nnrun.engine.cpu import target
-from nnrun.engine.cpu.library import Library, library_for
+from nnrun.engine.cpu.library import UNLOADABLE, Library, library_for
 from nnrun.engine.cpu.threads import Team, available_cores
 from nnrun.engine.draft import Resources
 from nnrun.engine.program import Program
@@ -110,7 +110,7 @@ class Engine:
 def _library() -> Library | None:
     try:
         return library_for(target.host())
-    except (ImportError, OSError, RuntimeError) as error:
+    except UNLOADABLE as error:
         logging.getLogger(__name__).warning(
             "Compiled kernels cannot be loaded here, so NumPy runs the model: %s", error
         )

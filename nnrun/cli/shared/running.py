@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import click
 
 import nnrun
-from nnrun.cli.shared.options import cores, given, group, named_shape
+from nnrun.cli.shared.options import FILE, cores, given, group, named_shape
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,7 @@ size_options = group(
     click.Option(["--batch"], type=click.IntRange(1), metavar="N", help="Items in each run."),
 )
 
-#: The command receives `settings`, the keywords of a Session.
-session_options = group(
-    "settings",
-    given,
+ENGINE = [
     click.Option(["--threads"], type=click.IntRange(0), metavar="N", help="0, the default, is all cores."),
     click.Option(["--device"], type=click.Choice(["cpu", "cuda"]), help="Default: cpu."),
     click.Option(["--precision"], type=click.Choice(["f32", "bf16", "f16"]), help="Default: f32."),
@@ -46,7 +43,14 @@ session_options = group(
     click.Option(["--fusion/--no-fusion"], default=True, help="Merge neighbouring layers. Default: on."),
     click.Option(["--affinity"], type=cores, metavar="CORES", help="Pin the threads to cores, as in 0,2,4-7."),
     click.Option(["--spin/--no-spin"], default=None, help="Let idle threads wait busily, or sleep."),
-)
+]
+TUNING = [
+    click.Option(["--tuning"], type=FILE, metavar="FILE", help="A recipe from `nnrun tune`, in place of the model's."),
+    click.Option(["--trust-kernels"], is_flag=True, default=None, help="Run the machine code that it may hold."),
+]
+#: The command receives `settings`, the keywords of a Session.
+session_options = group("settings", given, *ENGINE, *TUNING)
+engine_options = group("settings", given, *ENGINE)
 
 layer_option = click.option(
     "--layer", "layers", multiple=True, metavar="NAME", help="Give this layer's or tensor's value. Repeatable."

@@ -5,12 +5,15 @@ import hashlib
 import json
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from nnrun.engine.cache import read_entry, write_entry
+from nnrun.engine.cache import read_entry, sealed, unsealed, write_entry
 from nnrun.engine.cpu.target import Target
+
+#: What a system raises that lacks LLVM, or forbids executable memory.
+UNLOADABLE = (ImportError, OSError, RuntimeError)
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,11 @@ def fingerprint(target: Target) -> str:
     return digest.hexdigest()[:16]
 
 
+def kernel_folder(target: Target) -> str:
+    """In the cache."""
+    return f"kernels/{fingerprint(target)}/"
+
+
 class Library:
     """The kernels for one target that this process has loaded. They stay until it ends."""
 
@@ -44,13 +52,15 @@ class Library:
         self.target = target
         self._linker = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
         self._loaded: dict[str, Compiled] = {}
+        #: The parameters and code of those loaded, and of those that a trusted model has brought.
+        self._entries: dict[str, bytes] = {}
         self._lock = threading.Lock()
 
     def load(self, names: Iterable[str]) -> dict[str, Compiled]:
         with self._lock:
             missing = []
             for name in sorted(set(names) - self._loaded.keys()):
-                if entry := read_entry(self._entry_name(name)):
+                if entry := self._entries.get(name) or read_entry(self._entry_name(name)):
                     self._link(name, entry)
                 else:
                     missing.append(name)
@@ -63,12 +73,25 @@ class Library:
                 self._link(name, entry)
         return self._loaded
 
+    def entries(self) -> dict[str, bytes]:
+        """The kernels loaded so far, for `adopt`."""
+        with self._lock:
+            return {name: sealed(self._entry_name(name), self._entries[name]) for name in sorted(self._loaded)}
+
+    def adopt(self, entries: Mapping[str, bytes]) -> bool:
+        """Use these in this process rather than compile them, and say whether all were intact. None is cached."""
+        intact = {name: entry for name, data in entries.items() if (entry := unsealed(self._entry_name(name), data))}
+        with self._lock:
+            self._entries = intact | self._entries
+        return len(intact) == len(entries)
+
     def _entry_name(self, name: str) -> str:
-        return f"kernels/{fingerprint(self.target)}/{name}"
+        return kernel_folder(self.target) + name
 
     def _link(self, name: str, entry: bytes) -> None:
         import llvmlite.binding as llvm
 
+        self._entries[name] = entry
         parameters, code = entry.split(b"\n", 1)
         self._linker.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._linker.finalize_object()
