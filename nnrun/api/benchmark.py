@@ -4,16 +4,17 @@ import math
 import re
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from nnrun.api.arguments import ModelLike, as_model, settings_for
 from nnrun.api.feed import checked_feed
-from nnrun.api.inputs import read_inputs
-from nnrun.api.model import Model, PathLike, load
+from nnrun.api.inputs import Inputs, as_feed
+from nnrun.api.model import Model
 from nnrun.api.session import Session
 from nnrun.graph import Recipe, TensorType
 from nnrun.graph.errors import InputError
@@ -39,8 +40,8 @@ class Benchmark:
 
 
 def bench(
-    model: PathLike | bytes | Model | Callable[[], Model],
-    inputs: Mapping[str, Any] | Sequence[PathLike] = (),
+    model: ModelLike | Callable[[], Model],
+    inputs: Inputs = None,
     *,
     iterations: int | None = None,
     duration: float | None = None,
@@ -50,17 +51,17 @@ def bench(
 ) -> Benchmark:
     """Time loading, compiling, the first run and then steady runs, in a Session with these `settings`.
 
-    `model` is what `load` takes, a function that loads a Model, or a Model. `inputs` are arrays by name, or files,
+    `model` may also be a function that loads a Model. `inputs` are arrays by name, or files,
     which are read with `recipe` outside the timing; without any, seeded ones are made. The steady runs end after
     `iterations` of them or after `duration` seconds, whichever comes first.
     """
     if (iterations is not None and iterations < 1) or (duration is not None and not duration > 0):
         raise InputError("The iterations and the duration of a benchmark must be above zero.")
     start = time.perf_counter()
-    loaded = model if isinstance(model, Model) else model() if callable(model) else load(model)
+    model = model() if callable(model) else model
+    loaded, settings = as_model(model), settings_for(model, settings)
     load_ms = _ms_since(start)
-    given = inputs if isinstance(inputs, Mapping) else read_inputs(loaded, inputs, recipe=recipe)
-    feed = dict(zip(loaded.inputs, checked_feed(loaded.inputs, given)))
+    feed = dict(zip(loaded.inputs, checked_feed(loaded.inputs, as_feed(loaded, inputs, recipe))))
 
     start = time.perf_counter()
     with Session(loaded, **settings) as session:

@@ -8,19 +8,21 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from nnrun.api.arguments import ModelLike, as_model
 from nnrun.api.comparison.measuring import as_tensor, gap
-from nnrun.api.inputs import read_inputs
+from nnrun.api.inputs import Inputs, as_feed
 from nnrun.api.loading import PathLike
 from nnrun.api.model import Model, load
 from nnrun.api.saving import Encoding, format_for
 from nnrun.api.session import Session
 from nnrun.graph import Array, Recipe, TensorType
+from nnrun.media.recipes import as_recipe
 
 log = logging.getLogger(__name__)
 
 
 def convert(
-    source: Model | PathLike | bytes,
+    source: ModelLike,
     target: PathLike | BinaryIO,
     *,
     format: str | None = None,
@@ -34,7 +36,7 @@ def convert(
     fp16: bool = False,
     recipe: Recipe | None = None,
     labels: Sequence[str] | None = None,
-    check: bool | Mapping[str, Any] = False,
+    check: bool | Inputs = False,
 ) -> dict[str, float]:
     """Write `source` as `Model.save` does, after cutting it at `inputs` and `outputs` and the other changes asked for.
 
@@ -42,20 +44,20 @@ def convert(
     inputs, or on the given ones. The answer is then each output's largest difference, as a share of its largest value.
     """
     encoding = Encoding(format_for(target, format), password, secret, opset, ir_version)
-    model = source if isinstance(source, Model) else load(source)
+    model = as_model(source)
     model._reveal("save or convert it")
     if inputs or outputs:
         model = model.cut(inputs=inputs, outputs=outputs)
-    model = model.with_metadata(recipe=recipe and recipe.over(model.recipe), labels=labels)
+    model = model.with_metadata(recipe=as_recipe(recipe).over(model.recipe), labels=labels)
     result = model.optimized() if optimize else model
     result = result.with_float16_weights() if fp16 else result
     if model.is_protected and password is None:
         log.info("The source is protected by a password or key, and the result is not.")
-    if check is False:
+    if check is False or check is None:
         encoding.write(result._network, target)
         return {}
 
-    feed = read_inputs(model) if check is True else check
+    feed = as_feed(model, None if check is True else check)
     expected = _run(model, feed)
     written: PathLike | bytes
     if isinstance(target, str | os.PathLike):

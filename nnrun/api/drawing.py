@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from nnrun.api.model import Model, PathLike
+from nnrun.api.arguments import ModelLike, as_model, settings_for
+from nnrun.api.model import PathLike
 from nnrun.api.summary import plan_of
 from nnrun.exporters.dot import layers_as_dot, plan_as_dot, rendered
 from nnrun.exporters.files import write_file
@@ -12,11 +13,12 @@ from nnrun.graph.errors import InputError
 SUFFIXES = (".svg", ".png", ".dot", ".gv")
 
 
-def draw(model: Model, path: PathLike | None = None, *, compiled: bool = False, **settings: Any) -> str:
+def draw(model: ModelLike, path: PathLike | None = None, *, compiled: bool = False, **settings: Any) -> str:
     """The model's layers in Graphviz's dot language, or if `compiled` the steps of a Session with these `settings`.
 
     With a `path` the graph is also saved, by its suffix: as .dot, or through the `draw` extra as .svg or .png.
     """
+    model, settings = as_model(model), settings_for(model, settings)
     model._reveal("draw its graph")
     suffix = Path(path or "").suffix.lower()
     if path is not None and suffix not in SUFFIXES:

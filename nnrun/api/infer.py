@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from nnrun.api.ahead import WORKERS, map_ahead
+from nnrun.api.arguments import ModelLike, as_model
 from nnrun.api.batches import can_join, joined, share_of
 from nnrun.api.inputs import Input, Item, Reader, Source, sources
 from nnrun.api.result import Result, Scene
@@ -17,13 +18,14 @@ from nnrun.graph.errors import Error, InputError, LimitError, RunError, ShapeErr
 from nnrun.media.arrays import plain_arrays
 from nnrun.media.frames import filling
 from nnrun.media.heads import detections, guess_head, top_classes
+from nnrun.media.text import as_labels
 
 #: For each input its Result, or the Error that it alone is to blame for.
 Outcomes: TypeAlias = Generator[Result | Error, None, None]
 
 
 def infer(
-    session: Session,
+    session: ModelLike,
     inputs: "Input | Iterable[Input] | None" = None,
     *,
     named: Mapping[str, Input] | None = None,
@@ -46,6 +48,7 @@ def infer(
 
     The failure of one input is raised, unless there is an `on_error` to receive it; then the rest go on.
     """
+    session = session if isinstance(session, Session) else Session(as_model(session))
     job = Job(
         session, Reader(session.model, recipe, named or {}), batch, outputs, labels, top, keep_layers, check_finite
     )
@@ -80,7 +83,8 @@ class Job:
 
     def __post_init__(self) -> None:
         model = self.session.model
-        self.labels = model.labels if self.labels is None else self.labels
+        self.labels = model.labels if self.labels is None else as_labels(self.labels)
+        self.outputs = [self.outputs] if isinstance(self.outputs, str) else self.outputs
         self._wanted = list(dict.fromkeys(self.outputs or model.outputs))
         self._inner = [name for name in self._wanted if name not in model.outputs]
         self._traced: list[str] = []

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
 import numpy as np
 
+from nnrun.api.arguments import ModelLike, as_model
 from nnrun.api.batches import can_join, joined
 from nnrun.api.model import Model
 from nnrun.api.seeded import seeded_inputs
@@ -20,7 +21,7 @@ from nnrun.graph.errors import InputError, LimitError, UnsupportedError, did_you
 from nnrun.media.arrays import NPY_MAGIC, NPZ_MAGIC, read_npy, read_npz
 from nnrun.media.files import files_in, standard_input
 from nnrun.media.frames import Placement
-from nnrun.media.recipes import with_defaults
+from nnrun.media.recipes import as_recipe, with_defaults
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -31,6 +32,8 @@ log = logging.getLogger(__name__)
 
 #: A path, a folder, "-" for standard input, the bytes of a file, a Pillow image, or a tensor that is ready to run.
 Input: TypeAlias = "str | os.PathLike[str] | bytes | Image | Array"
+#: For one run: arrays by name, what `read_inputs` takes, or None for seeded ones.
+Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any] | os.PathLike[str] | Array | None
 #: A name, and what goes by it.
 Source: TypeAlias = "tuple[str, Input | InputError]"
 
@@ -47,12 +50,13 @@ class Item:
 
 
 def read_inputs(
-    model: Model, inputs: "Input | Sequence[Input]" = (), *, recipe: Recipe | None = None, seed: int = 0
+    model: ModelLike, inputs: "Input | Sequence[Input]" = (), *, recipe: Recipe | None = None, seed: int = 0
 ) -> dict[str, Array]:
     """The arrays for one run, from inputs as the command line takes them, or seeded random ones if there are none.
 
     Several pictures make a batch, and are repeated to fill one of a fixed size.
     """
+    model = as_model(model)
     named, unnamed = split_named(model, _several(inputs))
     if not named and not unnamed:
         return seeded_inputs(model, seed, full_recipe(model, recipe))
@@ -66,6 +70,12 @@ def read_inputs(
     if len(feeds) > size or not all(can_join(feed, feeds[0]) for feed in feeds):
         raise InputError(f"These {len(feeds)} inputs do not make one batch. Give one, or --batch and equal shapes.")
     return joined(feeds, size)
+
+
+def as_feed(model: Model, inputs: Inputs, recipe: Recipe | None = None) -> Mapping[str, Any]:
+    if isinstance(inputs, Mapping):
+        return inputs
+    return read_inputs(model, () if inputs is None else inputs, recipe=recipe)
 
 
 def split_named(model: Model, inputs: Iterable[Input]) -> tuple[dict[str, Input], list[Input]]:
@@ -124,7 +134,7 @@ def _piped() -> Iterator[bytes | Array]:
 
 
 def full_recipe(model: Model, recipe: Recipe | None) -> Recipe:
-    return with_defaults((recipe or Recipe()).over(model.recipe), model._outline.format, model.inputs.values())
+    return with_defaults(as_recipe(recipe).over(model.recipe), model._outline.format, model.inputs.values())
 
 
 @contextmanager

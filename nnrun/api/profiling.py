@@ -8,8 +8,9 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from nnrun.api.inputs import read_inputs
-from nnrun.api.model import Model, PathLike
+from nnrun.api.arguments import ModelLike, as_session
+from nnrun.api.inputs import Inputs, as_feed
+from nnrun.api.model import PathLike
 from nnrun.api.session import Session
 from nnrun.exporters.files import write_file
 from nnrun.exporters.reports import WRITERS, as_trace
@@ -111,18 +112,16 @@ def report_format(path: PathLike, format: str | None = None) -> str:
     return format
 
 
-def profile(
-    model: Model | Session, inputs: Mapping[str, Any] | None = None, *, iterations: int = 20, warmup: int = 3
-) -> Profile:
+def profile(model: ModelLike, inputs: Inputs = None, *, iterations: int = 20, warmup: int = 3) -> Profile:
     """Time each step of the plan over several runs. Without `inputs`, seeded ones are made."""
     if iterations < 1:
         raise InputError(f"A profile takes at least one iteration, not {iterations}.")
-    if not isinstance(model, Session):
-        with Session(model) as session:
-            return profile(session, inputs, iterations=iterations, warmup=warmup)
-    session = model
-    session.model._reveal("profile its layers")
-    inputs = read_inputs(session.model) if inputs is None else inputs
+    with as_session(model) as session:
+        session.model._reveal("profile its layers")
+        return _profile(session, as_feed(session.model, inputs), iterations, warmup)
+
+
+def _profile(session: Session, inputs: Mapping[str, Any], iterations: int, warmup: int) -> Profile:
     for _ in range(1 + warmup):  # the very first run compiles
         session.run(inputs)
 

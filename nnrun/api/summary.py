@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from nnrun.api.arguments import ModelLike, as_model, settings_for
 from nnrun.api.model import Model
 from nnrun.api.session import Session
 from nnrun.graph import Layer, PlanSummary, Type
@@ -56,12 +57,13 @@ class Summary:
         return [layer for layer in (Layer(layer.name, layer.type) for layer in self.layers) if layer not in kept]
 
 
-def summarize(model: Model, **settings: Any) -> Summary:
+def summarize(model: ModelLike, **settings: Any) -> Summary:
     """Each layer's shapes, parameters, arithmetic and memory, and the plan of a Session with these `settings`.
 
     Nothing is compiled or run, and it works without weights and with unknown operators. For other input shapes, pass
     `model.resized(...)`.
     """
+    model, settings = as_model(model), settings_for(model, settings)
     model._reveal("list its layers")
     layers = summarize_layers(model._graph)
     try:

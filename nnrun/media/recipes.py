@@ -1,5 +1,6 @@
 """Where the choices of a picture recipe come from, when no flag makes them."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -53,8 +54,17 @@ def with_sidecars(network: Network, path: Path) -> Network:
     return replace(network, recipe=recipe, labels=labels)
 
 
-def read_recipe(path: Path) -> Recipe:
-    data = read_json(path)
+def as_recipe(given: Recipe | None) -> Recipe:
+    if not isinstance(given, Recipe | None):
+        raise InputError(f"A recipe is an nnrun.Recipe, not {given!r:.40}. `read_recipe` gives a preset or a file's.")
+    return given or Recipe()
+
+
+def read_recipe(path: str | os.PathLike[str]) -> Recipe:
+    """The preset of this name, such as "imagenet", or else the recipe in this JSON file."""
+    if isinstance(path, str) and path in PRESETS:
+        return PRESETS[path]
+    data = read_json(Path(path))
     try:
         return Recipe.from_json(data)
     except InputError as error:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,12 @@ def read_labels(path: str | os.PathLike[str]) -> tuple[str, ...]:
     if lines == [""]:
         raise InputError(f"{path} is empty. Put one label on each line.")
     return tuple(line.strip() for line in lines)
+
+
+def as_labels(given: Iterable[str]) -> tuple[str, ...]:
+    if isinstance(given, str | os.PathLike):  # each letter would become a label
+        raise InputError(f"Labels are a list of names. For a file, pass nnrun.read_labels({os.fspath(given)!r}).")
+    return tuple(map(str, given))
 
 
 def labels_from_json(data: Any, path: Path) -> tuple[str, ...]:

@@ -7,13 +7,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
+from nnrun.api.arguments import ModelLike, as_session
 from nnrun.api.comparison.blame import blame, stretches
 from nnrun.api.comparison.findings import Finding, findings, left_to_chance
 from nnrun.api.comparison.measuring import Tolerance
 from nnrun.api.comparison.pairing import all_names, paired
-from nnrun.api.comparison.sides import Side, feed_for, observed, read_saved, saved_side
-from nnrun.api.inputs import read_inputs
-from nnrun.api.model import Model, PathLike
+from nnrun.api.comparison.sides import Side, feed_for, is_saved, observed, read_saved, saved_side
+from nnrun.api.inputs import Inputs, as_feed
+from nnrun.api.model import Model
 from nnrun.api.session import Session
 from nnrun.graph import Layer, Node, format_shape
 from nnrun.graph.errors import InputError
@@ -54,9 +55,9 @@ class Comparison:
 
 
 def compare(
-    a: Model | Session,
-    b: Model | Session | Mapping[str, Any] | PathLike,
-    inputs: Mapping[str, Any] | None = None,
+    a: ModelLike,
+    b: ModelLike | Mapping[str, Any],
+    inputs: Inputs = None,
     *,
     rtol: float = 1e-3,
     atol: float = 0.0,
@@ -72,20 +73,22 @@ def compare(
         raise InputError(f"Tolerances are finite and not negative, unlike rtol={rtol} and atol={atol}.")
     with ExitStack() as stack:
 
-        def session(side: Model | Session) -> Session:
-            side = side if isinstance(side, Session) else stack.enter_context(Session(side))
+        def session(side: ModelLike) -> Session:
+            side = stack.enter_context(as_session(side))
             side.model._reveal("compare its layers")
             return side
 
         a = session(a)
-        if isinstance(b, Model | Session):
-            inputs = read_inputs(a.model) if inputs is None else inputs
-            ours, theirs = _both_run(a, session(b), inputs)
-        else:
-            saved = read_saved(b) if isinstance(b, str | os.PathLike) else b
-            inputs = _saved_inputs(a.model, saved) if inputs is None else inputs
+        if isinstance(b, str | os.PathLike) and is_saved(b):
+            b = read_saved(b)
+        if isinstance(b, Mapping):
+            saved = b
+            inputs = _saved_inputs(a.model, saved) if inputs is None else as_feed(a.model, inputs)
             theirs = saved_side({name: data for name, data in saved.items() if name not in a.model.inputs})
             ours = observed(a, inputs, split=True, wanted=lambda y: any(name in saved for name in all_names(y)))
+        else:
+            other, inputs = session(b), as_feed(a.model, inputs)
+            ours, theirs = _both_run(a, other, inputs)
     tolerance = Tolerance(rtol, atol)
     found = findings(ours, theirs, paired(ours, theirs), inputs, a.settings, tolerance)
     _require_evidence(ours, theirs, found, tolerance)

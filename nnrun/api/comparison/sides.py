@@ -1,5 +1,6 @@
 """Getting the tensors of each side."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,8 +30,6 @@ class Side:
 
 def read_saved(path: PathLike) -> dict[str, Array]:
     """The arrays of a .npz or .npy, or of a folder as `infer --dump-dir` writes it."""
-    if not is_saved(path):
-        raise InputError(f"Saved tensors are a .npz, a .npy or a folder, which {path} is not. Load a model first.")
     saved: dict[str, Array] = {}
     for file in sorted(Path(path).glob("*.npy")) if Path(path).is_dir() else [Path(path)]:
         with about(str(file)), file.open("rb") as stream:
@@ -39,7 +38,7 @@ def read_saved(path: PathLike) -> dict[str, Array]:
 
 
 def is_saved(path: PathLike) -> bool:
-    return Path(path).suffix.lower() in (".npz", ".npy") or Path(path).is_dir()
+    return Path(path).suffix.lower() in (".npz", ".npy") or os.path.isdir(path)  # noqa: PTH112  # it never raises
 
 
 def saved_side(saved: Mapping[str, Any]) -> Side:
@@ -56,6 +55,8 @@ def feed_for(model: Model, feed: Mapping[str, Any]) -> dict[str, Any]:
             raise InputError(f"B takes {x.name!r} ({x.type}), for which A has no input.")
         moved = aligned(as_tensor(feed[source]), x.tensor.shape) if x.tensor.is_static else None
         fitted[x.name] = feed[source] if moved is None else moved
+    with about("B cannot take A's inputs"):
+        checked_feed(model.inputs, fitted)
     return fitted
 
 
