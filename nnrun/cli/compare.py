@@ -1,5 +1,6 @@
 """`nnrun compare`: the first layer that differs."""
 
+import os
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -72,12 +73,14 @@ def compare(
     \b
     Example:
       nnrun compare samples/digits.onnx samples/digits.xml samples/seven.png
-      nnrun compare samples/digits.onnx --reference
+      nnrun compare samples/digits.onnx samples/seven.png --reference
     """
     from nnrun.api.comparison.sides import is_saved
     from nnrun.cli.shared.comparisons import print_comparison
     from nnrun.exporters.wording import running_on
 
+    if b and _is_input(b):
+        b, inputs = None, (b, *inputs)
     a, b = (b, a) if b and is_saved(a) else (a, b or a)
     if is_saved(a):
         raise click.UsageError("At least one of A and B must be a model.")
@@ -110,3 +113,11 @@ def compare(
         print_comparison(result, {"A": f"{a} ({running_on(ours.settings)})", "B": f"{b} ({how})"}, everything)
     if result.first_difference is not None:
         raise click.exceptions.Exit(1)
+
+
+def _is_input(text: str) -> bool:
+    """Whether B was left out, so that a picture or a NAME=FILE stands in its place."""
+    from nnrun.media.files import PICTURE_SUFFIXES
+
+    is_named = "=" in text and not os.path.lexists(text) and os.path.lexists(text.partition("=")[2])
+    return is_named or Path(text).suffix.lower() in PICTURE_SUFFIXES

@@ -72,6 +72,8 @@ def convert(
         raise click.UsageError(str(error)) from error
 
     model = opener.load(source)
+    if opener.password_file and not (encrypt or model.is_protected):
+        raise click.UsageError("SOURCE needs no password. To protect TARGET with it, add --encrypt.")
     # Cut first, so that --shape and --check-input can name the new inputs.
     inputs, outputs = options.pop("inputs"), options.pop("outputs")
     model = sizes.apply(model.cut(inputs=inputs, outputs=outputs) if inputs or outputs else model)

@@ -109,4 +109,8 @@ def _listed(files_from: str | None, null: bool) -> Iterator[str]:
 
     if files_from:
         with standard_input() if files_from == "-" else Path(files_from).open("rb") as file:
-            yield from listed_paths(file, b"\0" if null else b"\n")
+            paths = listed_paths(file, b"\0" if null else b"\n")
+            if (first := next(paths, None)) is None:
+                shared.note("The list of paths is empty.")
+            else:
+                yield from itertools.chain([first], paths)

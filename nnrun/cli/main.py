@@ -27,6 +27,11 @@ class Commands(click.Group):
             _accept_common_options(self.commands[each])
         return self.commands.get(name)
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if (args[0] == "run" or "." in args[0]) and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {args[0]!r}. To run a model, write: nnrun infer MODEL INPUT")
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         with reporting(ctx):
             return super().invoke(ctx)

@@ -81,7 +81,7 @@ def rendered(dot: str, format: str) -> bytes:
         import pygraphviz
     except ImportError:
         raise UnsupportedError(
-            f"Drawing a {format.upper()} needs nnrun's `draw` extra: pip install 'pygraphviz>=2'. "
+            f"Drawing a .{format} needs the draw extra: pip install 'nnrun[draw]'. "
             "Or write a .dot file, and give that to Graphviz."
         ) from None
     return pygraphviz.AGraph(string=dot).draw(format=format, prog="dot")

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from nnrun.graph.errors import InputError
 
-#: What is taken from a folder. A file that is named outright is told by its content, whatever its suffix.
-SUFFIXES = {
+PICTURE_SUFFIXES = {
     *(".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm", ".ppm"),
-    *(".tif", ".tiff", ".webp", ".npy", ".npz"),
+    *(".tif", ".tiff", ".webp"),
 }
+#: What is taken from a folder. A file that is named outright is told by its content, whatever its suffix.
+SUFFIXES = {*PICTURE_SUFFIXES, ".npy", ".npz"}
 
 
 def files_in(folder: str, recursive: bool) -> Iterator[str]:

@@ -1,5 +1,7 @@
 """Turning pictures into the tensor that one input of a model takes."""
 
+import logging
+
 import numpy as np
 from PIL import Image
 
@@ -8,6 +10,8 @@ from nnrun.graph.errors import UnsupportedError
 from nnrun.graph.recipe import Layout
 from nnrun.media.frames import MODES, Placement, place, possible_layouts
 from nnrun.media.pictures import fitted, with_channels
+
+log = logging.getLogger(__name__)
 
 
 class PictureInput:
@@ -33,6 +37,13 @@ class PictureInput:
             self._per_channel("std", recipe.std or (1,)),
         )
         self._require_range()
+        if self.std.max() < 1 and np.abs(self.mean).max() <= 1:
+            log.warning(
+                "The mean and std look meant for pixels of 0 to 1, as in torchvision. nnrun's are for 0 to 255, "
+                "so that would be --mean %s --std %s.",
+                _listed(255 * self.mean),
+                _listed(255 * self.std),
+            )
 
     def __str__(self) -> str:
         recipe = self.recipe

@@ -111,7 +111,7 @@ def test_files_by_suffix(tmp_path, monkeypatch):
         nnrun.draw(model, tmp_path / "graph.jpg")
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
     assert nnrun.draw(model, tmp_path / "graph.dot") == (tmp_path / "graph.dot").read_text("utf-8")
-    with pytest.raises(nnrun.Error, match="`draw` extra"):
+    with pytest.raises(nnrun.Error, match="draw extra"):
         nnrun.draw(model, tmp_path / "graph.svg")
 
 

@@ -30,6 +30,9 @@ class Destinations:
             raise click.UsageError("Standard output takes only one of --json, --csv and `-o -`.")
         if "-" in self.targets and sys.stdout.isatty():
             raise click.UsageError("`-o -` writes a .npy to standard output. Send it to a pipe or a file.")
+        for target in self.targets:
+            if Path(target).suffix.lower() in TEXT_FORMATS and ("{name}" in target or "{index}" in target):
+                raise click.UsageError(f"All results go to one {Path(target).suffix} file, so {target} cannot vary.")
 
     @contextmanager
     def opened(self) -> Iterator[Callable[["nnrun.Result"], None]]:
@@ -51,6 +54,7 @@ class Destinations:
                     saver.add(result)
                 for path, write in printers.items():
                     if path not in files:  # only now, so that a run that fails at once leaves an older file alone
+                        path.parent.mkdir(parents=True, exist_ok=True)
                         files[path] = stack.enter_context(path.open("w", encoding="utf-8", errors="backslashreplace"))
                     write(result, files[path])
                 print_result(result, sys.stdout)
@@ -63,10 +67,15 @@ class Destinations:
             target for target in self.targets if target != "-" and Path(target).suffix.lower() not in TEXT_FORMATS
         ]
         parts = [*((target, "outputs") for target in others), (self.save_input, "feed"), (self.dump_dir, "layers")]
-        try:
-            return [nnrun.Saver(target, part) for target, part in parts if target is not None]
-        except nnrun.Error as error:
-            raise click.UsageError(str(error)) from error
+        return [_saver(target, part) for target, part in parts if target is not None]
+
+
+def _saver(target: str | Path, part: str) -> "nnrun.Saver":
+    try:
+        return nnrun.Saver(target, part)
+    except nnrun.Error as error:
+        more = " Text goes to a .csv or a .jsonl, and a file for each input to 'FOLDER/{name}.png'."
+        raise click.UsageError(f"{error}{more if part == 'outputs' else ''}") from error
 
 
 destination_options = group(
