@@ -127,6 +127,7 @@ CASES = {
     "resize": {
         "nearest": (op("Resize", None, np.float32([1, 1, 2, 2])), [(2, 35, 3, 4)]),
         "cubic": (op("Resize", None, None, [1, 1, 13, 3], mode="cubic"), [(1, 1, 5, 9)]),
+        "channels last": (op("Resize", None, np.float32([1, 2, 3, 1]), mode="linear"), [(1, 3, 2, 9)]),
         "1-d": (op("Resize", None, np.float32([1, 1, 0.3]), mode="linear", antialias=1), [(1, 3, 20)]),
     },
     "attention": {
@@ -166,6 +167,7 @@ CASES = {
     "copy": {
         "reshape": (lambda g, x: g.Reshape(g.Transpose(x, perm=(2, 0, 1)), [-1]), [(3, 50, 37)]),
         "concat": (op("Concat", axis=-1), [(2, 3, 5), (2, 3, 70)]),
+        "strips": (lambda g, x: g.Flatten(g.Transpose(x, perm=(0, 2, 1))), [(2, 71, 19)]),
         "tile": (op("Tile", [2, 1, 3]), [(2, 3, 5)]),
         "depth": (then(conv(12, 3, 1, 1), lambda g, y: g.DepthToSpace(y, blocksize=2)), [(1, 3, 4, 5)]),
         "pixel shuffle": (op("DepthToSpace", blocksize=3, mode="CRD"), [(2, 18, 2, 5)]),

@@ -1,5 +1,6 @@
 """The threads that run native tables. The caller is one of them."""
 
+import contextlib
 import ctypes
 import os
 import sys
@@ -49,6 +50,8 @@ class Team:
         kernels = library.load(RUNNER)
         self._lead, self._follow = (ENTRY(kernels[name].address) for name in RUNNER)
         self._spins = SPINS if spin and threads <= (len(set(affinity)) or available_cores()) else 0
+        spreads = sys.platform == "linux" and self._spins and not affinity
+        self._current_core = ctypes.PyDLL(None).sched_getcpu if spreads else None
         self._local_bytes = self._process = 0
         self._stop: Callable[[], object] = lambda: None
 
@@ -66,10 +69,12 @@ class Team:
         self._helpers = [
             _Helper(self._follow, i, arguments, memory[i], shared, cores[i]) for i in range(1, self.threads)
         ]
+        self._core = -1
         self._stop = weakref.finalize(self, _dismiss, self._helpers, self._process)
 
     def run(self, table: int, shared_out: bool) -> None:
         if shared_out:
+            self._keep_apart()
             for helper in self._helpers:
                 helper.wake()
         if not self.affinity:
@@ -80,6 +85,14 @@ class Team:
             self._lead(self._own[0], table, self._own[1])
         finally:
             os.sched_setaffinity(0, allowed)
+
+    def _keep_apart(self) -> None:
+        """Linux often wakes a thread on its waker's core, and then leaves the two to share it."""
+        if self._current_core and self._current_core() != self._core:
+            self._core = self._current_core()
+            with contextlib.suppress(OSError):
+                for helper in self._helpers:
+                    os.sched_setaffinity(helper.native_id or 0, os.sched_getaffinity(0) - {self._core})
 
     def close(self) -> None:
         self._stop()

@@ -1,7 +1,7 @@
 """What happens to a convolution's or product's results before they leave the cache.
 
-An epilogue is `Ints`: the bounds of a clamp (float32), and then a span kernel, or 0, and the addresses of its second
-and third operands, which hold a float for each channel.
+An epilogue is `Ints`: the bounds of a clamp (float32), and then a span kernel, or 0, the addresses of its second
+and third operands, which hold a float for each channel, and their step: 0 if all channels have the same.
 """
 
 from nnrun.engine.cpu.kernels.lowering import helper
@@ -20,9 +20,16 @@ def has_activation(epilogue: Address) -> bool:
 
 
 @helper
+def is_uniform(epilogue: Address) -> bool:
+    """Whether one span may run on from pixel to pixel."""
+    return ints(epilogue)[5] == 0
+
+
+@helper
 def activate(epilogue: Address, results: Address, channel: int, count: int, scratch: Address) -> None:
     """Apply the span kernel in place to `count` results, starting at a channel that is given as an offset."""
     span: Ints = ints(scratch)
     span[0], span[1], span[2], span[3] = count, results, results, 4
-    span[4], span[5], span[6], span[7] = ints(epilogue)[3] + channel, 4, ints(epilogue)[4] + channel, 4
+    step = ints(epilogue)[5]
+    span[4], span[5], span[6], span[7] = ints(epilogue)[3] + channel, step, ints(epilogue)[4] + channel, step
     invoke(ints(epilogue)[2], scratch, 0, 0)

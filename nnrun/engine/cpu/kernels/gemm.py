@@ -10,8 +10,8 @@ The integer kernel takes a pair of int16 in the place of each float, and multipl
 
 from collections.abc import Callable
 
-from nnrun.engine.cpu.kernels.epilogue import activate, clamped, has_activation
-from nnrun.engine.cpu.kernels.grids import list_offsets, offset_at
+from nnrun.engine.cpu.kernels.epilogue import activate, clamped, has_activation, is_uniform
+from nnrun.engine.cpu.kernels.grids import list_offsets, offset_at, run_length
 from nnrun.engine.cpu.kernels.lowering import helper
 from nnrun.engine.cpu.kernels.machine import Address, Ints, ints, prefetch, quotient
 from nnrun.engine.cpu.kernels.tiles import (
@@ -56,14 +56,14 @@ def _gemm(integers: bool) -> Callable[..., None]:
         row_blocks, column_blocks = (rows - 1) // block_rows + 1, (columns - 1) // block_columns + 1
         batch, block = divmod(task, row_blocks * column_blocks)
         row, column = divmod(block, column_blocks) if rows_outermost else divmod(block, row_blocks)[::-1]
-        row, first = row * block_rows, column * block_columns
-        rows, end = min(block_rows, rows - row), min(first + block_columns, columns)
+        first_row, first = row * block_rows, column * block_columns
+        rows, end = min(block_rows, rows - first_row), min(first + block_columns, columns)
 
         # Each operand's row offsets, with the last row repeated to fill the last tile.
         staging, lists, list_size = scratch + 64, scratch + 2048, (rows + tile.rows) * 8
-        for operand in range(3):
+        for operand in range(3 if residual else 2):
             offsets = ints(lists + operand * list_size)
-            list_offsets(row_grid, operand, row, rows, offsets)
+            list_offsets(row_grid, operand, first_row, rows, offsets)
             for extra in range(tile.rows):
                 offsets[rows + extra] = offsets[rows - 1]
         a, b, c = (
@@ -82,7 +82,7 @@ def _gemm(integers: bool) -> Callable[..., None]:
             while row < rows:
                 a_rows, c_rows = ints(lists + row * 8), ints(lists + C * list_size + row * 8)
                 added, residual_rows = residual and residual + column * 4, ints(lists + RESIDUAL * list_size + row * 8)
-                inputs = a, a_rows, taps, tap_count, depth, panel, ahead, pace
+                inputs = a, a_rows, taps, tap_count, depth, panel, tile.width * 4, ahead, pace
                 outputs = (
                     c + column * 4,
                     c_rows,
@@ -92,24 +92,29 @@ def _gemm(integers: bool) -> Callable[..., None]:
                     residual_rows,
                     epilogue,
                 )
-                # Shorter tiles come first, until whole ones fit the rest exactly.
-                if (rows - row) % tile.rows:
+                if end - column <= tile.lanes:
+                    row += _tile(tile.column, integers, inputs, outputs, end - column, staging)
+                elif (rows - row) % tile.rows:  # shorter tiles come first, until whole ones fit the rest exactly
                     row += _tile(tile.shorter, integers, inputs, outputs, end - column, staging)
                 else:
                     row += _tile(tile, integers, inputs, outputs, end - column, staging)
                 ahead += pace * steps
 
         if has_activation(epilogue):
-            for row in range(rows):
-                results = c + ints(lists + C * list_size)[row] + first * 4
-                activate(epilogue, results, channel + first * 4, end - first, scratch)
+            c_rows = ints(lists + C * list_size)
+            joined = is_uniform(epilogue) and row_grid[3 + C] == (end - first) * 4
+            row = 0
+            while row < rows:
+                run = min(run_length(row_grid, first_row + row), rows - row) if joined else 1
+                activate(epilogue, c + c_rows[row] + first * 4, channel + first * 4, run * (end - first), scratch)
+                row += run
 
     return kernel
 
 
 @helper
 def _tile(sums: Tile, integers: bool, inputs: tuple, outputs: tuple, columns: int, staging: Address) -> int:
-    a, a_rows, taps, tap_count, depth, panel, ahead, pace = inputs
+    a, a_rows, taps, tap_count, depth, panel, pitch, ahead, pace = inputs
     c, c_rows, scale, bias, residual, residual_rows, epilogue = outputs
     for row in range(sums.rows):
         prefetch(c + c_rows[row])
@@ -120,7 +125,7 @@ def _tile(sums: Tile, integers: bool, inputs: tuple, outputs: tuple, columns: in
             prefetch(ahead)
             left, right = spread(sums, start + k * 4, a_rows), load(sums, panel, 0)
             sums = add_pair_products(sums, left, right) if integers else sums + left * right
-            panel, ahead = panel + sums.width * 4, ahead + pace
+            panel, ahead = panel + pitch, ahead + pace
 
     sums = from_int32(sums) if integers else sums
     if columns >= sums.width:

@@ -46,13 +46,14 @@ def pointwise(
                 invoke(program[at], scratch, 0, 0)
                 continue
             address, grid = tensors[2 * index], ints(tensors[2 * index + 1])
-            if not instructions or (grid[3] != 0 and grid[3] != 4) or run_length(grid, first) < count:
-                _move(v, address, grid, first, count, own, False)
-            elif grid[3] == 4:
+            in_one_run = run_length(grid, first) >= count
+            if in_one_run and grid[3] == 4 and (instructions > 0 or not direct):
                 registers[2 * index] = address + offset_at(grid, 0, first)
-            else:
+            elif in_one_run and grid[3] == 0 and instructions > 0:
                 store(filled(v, floats(address + offset_at(grid, 0, first))[0]), own, 0)
                 registers[2 * index + 1] = 0
+            else:
+                _move(v, address, grid, first, count, own, False)
         if not direct:
             _move(v, out, out_grid, first, count, registers[2 * last], True)
         first += count

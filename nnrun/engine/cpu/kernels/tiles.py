@@ -1,7 +1,7 @@
 """The register tile: a small matrix of float32 that lives in vector registers and takes ordinary arithmetic.
 
 A tile also serves as a pattern for others: `tile.rows`, `.lanes` and `.width` (floats in a row) are constants, and
-`tile.vector`, `.row` and `.shorter` (by one row) are zero tiles.
+`tile.vector`, `.row`, `.column` and `.shorter` (by one row) are zero tiles.
 """
 
 import operator
@@ -41,6 +41,7 @@ class TileType(types.Type):
             "width": self.lanes * self.vectors,
             "vector": TileType(self.lanes, 1, 1),
             "row": TileType(self.lanes, 1, self.vectors),
+            "column": TileType(self.lanes, self.rows, 1),
             "shorter": TileType(self.lanes, self.rows - 1, self.vectors),
         }.get(name)
 

@@ -8,7 +8,7 @@ their number.
 from collections.abc import Callable
 from typing import Any
 
-from nnrun.engine.cpu.kernels.epilogue import activate, clamped, has_activation
+from nnrun.engine.cpu.kernels.epilogue import activate, clamped, has_activation, is_uniform
 from nnrun.engine.cpu.kernels.grids import offset_at
 from nnrun.engine.cpu.kernels.lowering import helper
 from nnrun.engine.cpu.kernels.machine import Address, Ints, floats, ints
@@ -97,8 +97,9 @@ def _sliding(combine: Any) -> Callable[..., None]:
                         store_first(finished(result, row, column, epilogue), out + pixel * y_across + c, left)
                 position += count
             if has_activation(epilogue):
-                for position in range(columns):
-                    activate(epilogue, y + index * y_down + position * y_across, channel, channels, scratch)
+                run = columns if is_uniform(epilogue) and y_across == channels * 4 else 1
+                for position in range(0, columns, run):
+                    activate(epilogue, y + index * y_down + position * y_across, channel, run * channels, scratch)
 
     return kernel
 

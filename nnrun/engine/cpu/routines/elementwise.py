@@ -7,12 +7,13 @@ from nnrun.engine.expressions import Expression, expression
 from nnrun.engine.fusion import Fusion
 from nnrun.engine.memory import rounded_up
 from nnrun.engine.plan import Kernel
-from nnrun.engine.views import FLOAT, Ints, View, ending_with, grid
+from nnrun.engine.views import FLOAT, Ints, View, ending_with, grid, merged_axes
 from nnrun.graph import Value
 
 MAX_REGISTERS = 56
 #: Floats in a register: several fit the first-level cache.
 BLOCK = 1024
+STRIP = 16
 #: A task with fewer operations than this costs more to hand over than to do.
 MIN_TASK = 8192
 
@@ -57,13 +58,36 @@ def apply(draft: Draft, computed: dict[Value, Expression]) -> str | None:
         for function, *operands in functions
         for word in (Kernel(f"functions.{function}"), *(registers[x] for x in (operands * 3)[:3]))
     ]
-    _call(draft, inputs, program, out)
+    _call(draft, [view.broadcast(shape).transposed(out.order) for view in inputs], program, out.transposed(out.order))
     return "pointwise"
 
 
 def copy(draft: Draft, source: View, target: View) -> View:
     """`source` is broadcast."""
-    _call(draft, [source], [], target)
+    source, order = source.broadcast(target.shape), target.order
+    axes = merged_axes(*target.transposed(order)[2:], source.transposed(order).strides)
+
+    def walk(axes: list[list[int]], skipped: Sequence[int] = (0, 0)) -> None:
+        shape, *strides = zip(*axes[::-1] or [[1, 0, 0]])
+        into, out_of = (
+            View(v.buffer, v.offset + skip, shape, s) for v, skip, s in zip((target, source), skipped, strides)
+        )
+        _call(draft, [out_of], [], into)
+
+    along = next((axis for axis in axes[1:] if axis[2] == FLOAT and axis[0] >= STRIP), None)
+    if along is None:
+        walk(axes)
+        return target
+    # A transposition goes strip by strip, so that each cache line is used up before it is evicted. The strips are cut
+    # from the target's innermost axis, unless that is short, like a picture's channels.
+    others = [axis for axis in axes[1:] if axis is not along]
+    (length, *steps), across, strip = (along, axes[0], BLOCK) if axes[0][0] < 8 else (axes[0], along, STRIP)
+    strip = length if across is along and length < 4 * STRIP else strip
+    whole, rest = divmod(length, strip)
+    if whole:
+        walk([[strip, *steps], across, [whole, *(strip * step for step in steps)], *others])
+    if rest:
+        walk([[rest, *steps], across, *others], [whole * strip * step for step in steps])
     return target
 
 
@@ -86,8 +110,8 @@ def fill_around(draft: Draft, frame: View, shape: Ints, before: Sequence[int], f
 
 
 def _call(draft: Draft, inputs: list[View], program: list, out: View) -> None:
-    order = out.order
-    views = [view.broadcast(out.shape).transposed(order) for view in (*inputs, out)]
+    """The views have one shape, with the axes in the order in which to walk them."""
+    views = [*inputs, out]
     grids = [grid(view.shape, view.strides) for view in views]
     # A block that lies within a run of every operand needs no gathering.
     run = min((g[2] for g in grids if g[3] in (0, FLOAT)), default=BLOCK)

@@ -11,10 +11,10 @@ from nnrun.engine.draft import Draft
 from nnrun.engine.expressions import Expression
 from nnrun.engine.fusion import CHANNEL_AXIS, Fusion
 from nnrun.engine.plan import Kernel
-from nnrun.engine.views import View
+from nnrun.engine.views import FLOAT, View
 from nnrun.graph import Value
 
-NO_EPILOGUE = (-math.inf, math.inf, 0, 0, 0)
+NO_EPILOGUE = (-math.inf, math.inf, 0)
 #: Per-channel constants are followed by this many spare floats, so that a kernel may load whole vectors.
 SPARE = 64
 
@@ -33,10 +33,11 @@ def finish_of(draft: Draft, fusion: Fusion, channels: int) -> Finish:
         finish.residual = dense_along(draft, draft.view(fusion.residual), CHANNEL_AXIS[fusion.first.op])
     match fusion.activation:
         case ("clip", _, float() | int() as low, float() | int() as high):
-            finish.epilogue = (float(low), float(high), 0, 0, 0)
+            finish.epilogue = (float(low), float(high), 0)
         case (function, _, *parameters):
             operands = [per_channel(draft, x, channels) for x in [*parameters, 0, 0][:2]]
-            finish.epilogue = (-math.inf, math.inf, Kernel(f"functions.{function}"), *operands)
+            step = FLOAT if any(isinstance(x, Value) for x in parameters) else 0
+            finish.epilogue = (-math.inf, math.inf, Kernel(f"functions.{function}"), *operands, step)
     return finish
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from nnrun.engine.cpu.routines.elementwise import dense_along, share_of
 from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import Fusion
-from nnrun.engine.views import FLOAT, View, ending_with, grid, merged_axes
+from nnrun.engine.views import FLOAT, Ints, View, ending_with, grid, merged_axes
 from nnrun.ops.resizing import Resampling, resamplings
 
 
@@ -14,22 +14,23 @@ def resize(draft: Draft, fusion: Fusion) -> str | None:
     if not draft.is_constant(*node.inputs[1:]):
         return None
     steps = resamplings(draft.shape(x), *(v and draft.array(v) for v in node.inputs[1:]), **node.attributes)
-    if not steps or any(step.axis < 2 or step.outside.any() for step in steps):
+    rank = len(draft.shape(x))
+    unchanged = [axis for axis in range(1, rank) if all(step.axis != axis for step in steps)]
+    if not steps or not unchanged or any(step.outside.any() for step in steps):
         return None
-    view, order = dense_along(draft, draft.view(x), 1), ending_with(1, len(draft.shape(x)))
+    view, order = dense_along(draft, draft.view(x), unchanged[-1]), ending_with(unchanged[-1], rank)
     # Inner axes first, while there are few rows: their runs are the short ones.
     for left, step in reversed(list(enumerate(sorted(steps, key=lambda step: step.axis)))):
         shape = (*view.shape[: step.axis], len(step.indices), *view.shape[step.axis + 1 :])
         view = _blend(
-            draft, view, draft.temporary(shape, order) if left else draft.output(node.outputs[0], order), step
+            draft, view, draft.temporary(shape, order) if left else draft.output(node.outputs[0], order), step, order
         )
     return "resize"
 
 
-def _blend(draft: Draft, x: View, y: View, step: Resampling) -> View:
+def _blend(draft: Draft, x: View, y: View, step: Resampling, order: Ints) -> View:
     weights = step.weights.astype(np.float32).view(np.int32)
     taps = np.stack([step.indices * x.strides[step.axis], weights], -1).astype(np.int64)
-    order = ending_with(1, len(x.shape))
     axes = merged_axes(
         [y.shape[axis] for axis in order],
         [0 if axis == step.axis else x.strides[axis] for axis in order],
