@@ -80,7 +80,7 @@ def compare(
     from nnrun.exporters.wording import running_on
 
     if b and _is_input(b):
-        b, inputs = None, (b, *inputs)
+        inputs, b = (b, *inputs), a
     a, b = (b, a) if b and is_saved(a) else (a, b or a)
     if is_saved(a):
         raise click.UsageError("At least one of A and B must be a model.")
