@@ -50,5 +50,9 @@ class SecretError(Error):
 
 def did_you_mean(name: str, candidates: Iterable[str]) -> str:
     """A sentence to append to a message about a mistyped name; empty if nothing comes close."""
-    close = difflib.get_close_matches(name, list(candidates))
+    spellings = {candidate.casefold(): candidate for candidate in candidates}
+    wanted = name.casefold()
+    # A part of a long name, such as "conv1" of "/features/conv1/Conv", is not close to it by difflib's measure.
+    near = difflib.get_close_matches(wanted, spellings) or [each for each in spellings if wanted and wanted in each]
+    close = [spellings[each] for each in near[:3]]
     return f" Did you mean {' or '.join(map(repr, close))}?" if close else ""

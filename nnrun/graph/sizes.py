@@ -58,4 +58,8 @@ def differ(a: Size, b: Size) -> bool:
 
 
 def format_shape(shape: Shape | None) -> str:
-    return "any shape" if shape is None else "x".join(map(str, shape)) or "scalar"
+    """As in 1x3x?x?. Names get room, as in batch x 3, since an x would run into them."""
+    if shape is None:
+        return "any shape"
+    has_names = any(isinstance(size, Dim) and size.name for size in shape)
+    return (" x " if has_names else "x").join(map(str, shape)) or "scalar"

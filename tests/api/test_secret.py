@@ -61,7 +61,7 @@ def test_every_public_member_of_a_model_is_either_shown_or_refused():
 def test_it_runs_and_shows_its_ends():
     model = secret(specimen())
     assert_runs(model.resized(batch=2))
-    assert str(model.outputs["scores"]) == "float32 batchx12" and "hidden" not in repr(model)
+    assert str(model.outputs["scores"]) == "float32 batch x 12" and "hidden" not in repr(model)
     assert np.allclose(nnrun.Session(model).run(FEED, ["scores"])["scores"], SCORES, atol=1e-4)
 
 

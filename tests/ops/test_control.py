@@ -132,7 +132,7 @@ def test_scan_backwards_along_other_axes_with_a_capture(length):
         ),
         x=TensorType(FLOATS.dtype, (2, Dim("steps"))),
     )
-    assert list(map(str, model.outputs.values())) == ["float32 2", "float32 2xsteps"]
+    assert list(map(str, model.outputs.values())) == ["float32 2", "float32 2 x steps"]
     x = noise(2, length)
     total, sums = nnrun.Session(model).run({"x": x}).values()
     assert_close(total, x.sum(1))

@@ -115,7 +115,7 @@ def test_no_boxes():
 def test_free_sizes_pass_through():
     x = typed("n", 2, "h", 4)
     assert emitted("Resize", x, None, f32([1, 1, 1, 2])).type.dims == (Dim("n"), 2, Dim("h"), 8)
-    assert str(emitted("ConvTranspose", x, noise(2, 3, 2, 2), strides=(2, 2)).type) == "float32 nx3x?x8"
+    assert str(emitted("ConvTranspose", x, noise(2, 3, 2, 2), strides=(2, 2)).type) == "float32 n x 3 x ? x 8"
 
 
 @pytest.mark.parametrize(

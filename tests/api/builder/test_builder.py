@@ -21,7 +21,7 @@ def test_layers_and_weights_keep_their_names():
     b.output("positive", b.rsqrt(dense, name="positive"))
     weights[:] = 0  # the model has its own copy
     model = b.build()
-    assert (model.name, str(model.outputs["positive"])) == ("tiny", "float32 batchx1")
+    assert (model.name, str(model.outputs["positive"])) == ("tiny", "float32 batch x 1")
     assert (model.layers["dense"].type, model.layers["positive"].op) == ("fully_connected", "Reciprocal")
     doubled = model.with_weights({"dense/weights": 2 * model.weights["dense/weights"]})
     assert_close(nnrun.Session(doubled).run({"x": X}, ["dense"])["dense"], 2 * X.sum(1, keepdims=True))

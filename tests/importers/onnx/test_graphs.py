@@ -58,7 +58,7 @@ def test_the_ways_to_write_a_free_size():
     model = parsed("(float[batch, ?, 1, 1, 0] x) => (x) {}")
     dims = model.graph.input[0].type.tensor_type.shape.dim
     dims[2].dim_value, dims[3].dim_param = -1, "?"
-    assert str(load(model).inputs["x"]) == "float32 batchx?x?x?x0"
+    assert str(load(model).inputs["x"]) == "float32 batch x ? x ? x ? x 0"
 
 
 def test_metadata_gives_the_recipe_the_labels_and_the_properties():
