@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from fma_peak import fma_peak
 
 #: Lets the threads of the engine that ran last stop spinning.
 SETTLE_SECONDS = 0.25
@@ -115,6 +116,14 @@ def measure(folder, threads, rounds, seconds):
     return {engine: statistics.median(found) * 1e3 for engine, found in medians.items()}, checks
 
 
+def operations(folder):
+    """As the model states them, however few an algorithm needs."""
+    import nnrun
+
+    with nnrun.Session(nnrun.load(folder / "model.onnx")) as session:
+        return sum(time.step.cost.flops for time in session.time_steps(dict(np.load(folder / "inputs.npz"))))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("zoo", type=Path)
@@ -125,18 +134,20 @@ def main():
     options = parser.parse_args()
     names = options.names or sorted(path.parent.name for path in options.zoo.glob("*/expected.npz"))
 
-    print("| Model |", " | ".join(ENGINES), "| nnrun / fastest peer | nnrun's error |")
-    print("| --- " * (len(ENGINES) + 3) + "|")
+    print("| Model |", " | ".join(ENGINES), "| nnrun / fastest peer | Share of peak | Error |")
+    print("| --- " * (len(ENGINES) + 4) + "|")
+    peak = fma_peak() * options.threads
     ratios = []
     for name in names:
         times, checks = measure(options.zoo / name, options.threads, options.rounds, options.seconds)
         if "nnrun" not in times or times.keys().isdisjoint(PEERS):
             raise SystemExit(f"{name} cannot be compared: {checks}")
         ratios.append(times["nnrun"] / min(times[peer] for peer in PEERS if peer in times))
+        share = operations(options.zoo / name) / (times["nnrun"] / 1e3) / peak
         cells = [f"{times[engine]:.1f}" if engine in times else checks.get(engine, "") for engine in ENGINES]
-        print(f"| {name} | {' | '.join(cells)} | {ratios[-1]:.2f} | {checks['nnrun']:.0e} |", flush=True)
+        print(f"| {name} | {' | '.join(cells)} | {ratios[-1]:.2f} | {share:.0%} | {checks['nnrun']:.0e} |", flush=True)
     print(
-        f"\nMilliseconds, {options.threads} threads. Geometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}"
+        f"\nMilliseconds, {options.threads} threads, peak {peak / 1e9:.0f} GFLOP/s. Geometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}"
     )
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nnrun.engine.draft import Draft
+from nnrun.engine.facts import Facts
 from nnrun.graph import Node
 
 Expression: TypeAlias = Any
@@ -76,30 +76,30 @@ EXPRESSIONS: dict[str, Callable[..., Expression]] = {
 }
 
 
-def expression(draft: Draft, node: Node) -> Expression:
+def expression(facts: Facts, node: Node) -> Expression:
     """The node in terms of its inputs, with numbers for constants of one element. None if no kernel computes it."""
-    if node.op not in EXPRESSIONS or not _has_native_types(draft, node):
+    if node.op not in EXPRESSIONS or not _has_native_types(facts, node):
         return None
     operands = [
-        float(draft.array(x).item()) if x is not None and draft.is_constant(x) and draft.type(x).size == 1 else x
+        float(facts.array(x).item()) if x is not None and facts.is_constant(x) and facts.type(x).size == 1 else x
         for x in node.inputs
     ]
-    extra = {"dtype": draft.type(node.outputs[0]).dtype} if node.op == "QuantizeLinear" else {}
+    extra = {"dtype": facts.type(node.outputs[0]).dtype} if node.op == "QuantizeLinear" else {}
     return EXPRESSIONS[node.op](*operands, **node.attributes, **extra)
 
 
-def _has_native_types(draft: Draft, node: Node) -> bool:
+def _has_native_types(facts: Facts, node: Node) -> bool:
     (first, *others), result = node.operands, node.outputs[0]
     match node.op:
         case "Where":
-            return draft.is_native(*others, result)
+            return facts.is_native(*others, result)
         case "Pow":
-            return draft.is_native(first, result)
+            return facts.is_native(first, result)
         case "Cast":
-            return (draft.is_bytes(first) or draft.type(first).dtype == np.bool_) and draft.is_native(result)
+            return (facts.is_bytes(first) or facts.type(first).dtype == np.bool_) and facts.is_native(result)
         case "QuantizeLinear" | "DequantizeLinear":
             real, steps = (first, result) if node.op == "QuantizeLinear" else (result, first)
-            per_tensor = all(draft.shape(x) in ((), (1,))[: 1 + len(draft.shape(first))] for x in others)
+            per_tensor = all(facts.shape(x) in ((), (1,))[: 1 + len(facts.shape(first))] for x in others)
             usual = node.attributes.get("precision") in (None, np.float32)
-            return draft.is_native(real, others[0]) and draft.is_bytes(steps) and per_tensor and usual
-    return draft.is_native(first, *others, result)
+            return facts.is_native(real, others[0]) and facts.is_bytes(steps) and per_tensor and usual
+    return facts.is_native(first, *others, result)

@@ -5,8 +5,8 @@ A fusion runs where its last node stood. Only that node's result may be needed o
 
 from dataclasses import dataclass
 
-from nnrun.engine.draft import Draft
 from nnrun.engine.expressions import Expression, expression
+from nnrun.engine.facts import Facts
 from nnrun.graph import Node, Value
 
 #: The operators that take an epilogue, with the axis of their results' channels.
@@ -62,29 +62,29 @@ class Separable(Fusion):
         return [self.depthwise, self.pointwise]
 
 
-def fused(nodes: list[Node], draft: Draft) -> list[Fusion]:
-    fuser = _Fuser(draft)
+def fused(nodes: list[Node], facts: Facts) -> list[Fusion]:
+    fuser = _Fuser(facts)
     for node in nodes:
         if node not in fuser.taken:
             fuser.start_at(node)
     return [fuser.by_last[node] for node in nodes if node in fuser.by_last]
 
 
-def is_depthwise(draft: Draft, node: Node) -> bool:
+def is_depthwise(facts: Facts, node: Node) -> bool:
     if node.op != "Conv":
         return False
-    return 1 < node.attributes["group"] == draft.shape(node.operands[0])[1] == draft.shape(node.outputs[0])[1]
+    return 1 < node.attributes["group"] == facts.shape(node.operands[0])[1] == facts.shape(node.outputs[0])[1]
 
 
-def _is_pointwise(draft: Draft, node: Node) -> bool:
+def _is_pointwise(facts: Facts, node: Node) -> bool:
     if node.op != "Conv" or node.attributes["group"] > 1 or any(node.attributes["pads"] or ()):
         return False
-    return {*draft.shape(node.operands[1])[2:], *(node.attributes["strides"] or ())} == {1}
+    return {*facts.shape(node.operands[1])[2:], *(node.attributes["strides"] or ())} == {1}
 
 
 class _Fuser:
-    def __init__(self, draft: Draft) -> None:
-        self.draft = draft
+    def __init__(self, facts: Facts) -> None:
+        self.facts = facts
         self.by_last: dict[Node, Fusion] = {}
         self.taken: set[Node] = set()
 
@@ -93,11 +93,11 @@ class _Fuser:
             fusion = self._scaled_product(node) or Fusion([node])
         elif node.op not in CHANNEL_AXIS:
             fusion = Fusion([*self._elementwise_sources(node), node])
-        elif not self.draft.is_native(*node.inputs, *node.outputs):
+        elif not self.facts.is_native(*node.inputs, *node.outputs):
             fusion = Fusion([node])
         elif node.op != "MatMul":
             fusion = self._after_depthwise(self._with_epilogue(Fusion([node])))
-        elif min(len(self.draft.shape(x)) for x in node.operands) < 2:
+        elif min(len(self.facts.shape(x)) for x in node.operands) < 2:
             fusion = Fusion([node])  # a vector's axis is missing from the result
         else:
             fusion = self._attention(node) or self._with_epilogue(Fusion([node]))
@@ -107,40 +107,40 @@ class _Fuser:
     def _next(self, node: Node, *ops: str) -> Node | None:
         """The only user of the node's result, if it is free, keeps the shape, and is one of the `ops`, if given."""
         result = node.outputs[0]
-        user = self.draft.sole_user(result)
+        user = self.facts.sole_user(result)
         if user is None or user in self.taken or (ops and user.op not in ops):
             return None
-        return user if self.draft.type(user.outputs[0]).dims == self.draft.type(result).dims else None
+        return user if self.facts.type(user.outputs[0]).dims == self.facts.type(result).dims else None
 
     def _elementwise_sources(self, node: Node) -> list[Node]:
         """Withdraw the chains that only this elementwise node needs, and give their nodes."""
         sources: list[Node] = []
-        for value in node.operands if expression(self.draft, node) else ():
+        for value in node.operands if expression(self.facts, node) else ():
             chain = self.by_last.get(value.producer) if value.producer else None
             if chain is None or len(sources) + len(chain.nodes) >= MAX_CHAIN:
                 continue
-            if self._next(chain.nodes[-1]) is node and expression(self.draft, chain.first):
+            if self._next(chain.nodes[-1]) is node and expression(self.facts, chain.first):
                 sources += self.by_last.pop(chain.nodes[-1]).nodes
         return sources
 
     def _with_epilogue(self, fusion: Fusion) -> Fusion:
-        draft, first, shape = self.draft, fusion.first, self.draft.shape(fusion.result)
+        facts, first, shape = self.facts, fusion.first, self.facts.shape(fusion.result)
         has_bias = first.op.startswith("Conv") and len(first.inputs) > 2
 
         def is_per_channel(operand: Expression) -> bool:
             if not isinstance(operand, Value):
                 return isinstance(operand, int | float)
-            aligned = (1,) * (len(shape) - len(draft.shape(operand))) + draft.shape(operand)
-            return draft.is_constant(operand) and draft.type(operand).size == aligned[CHANNEL_AXIS[first.op]]
+            aligned = (1,) * (len(shape) - len(facts.shape(operand))) + facts.shape(operand)
+            return facts.is_constant(operand) and facts.type(operand).size == aligned[CHANNEL_AXIS[first.op]]
 
         while fusion.activation is None and (user := self._next(fusion.nodes[-1])):
             added = _other_operand(user, fusion.result) if user.op == "Add" and not fusion.residual else None
             if added and not has_bias and is_per_channel(added):
                 fusion.bias, has_bias = added, True
-            elif added and draft.shape(added) == shape and not is_depthwise(draft, first):
+            elif added and facts.shape(added) == shape and not is_depthwise(facts, first):
                 fusion.residual = added
             else:
-                function = expression(draft, user)
+                function = expression(facts, user)
                 if not (function and function[1] is fusion.result and all(map(is_per_channel, function[2:]))):
                     break
                 fusion.activation = function
@@ -149,33 +149,33 @@ class _Fuser:
 
     def _after_depthwise(self, fusion: Fusion) -> Fusion:
         source = fusion.input.producer
-        before = self.by_last.get(source) if source and self.draft.sole_user(fusion.input) else None
-        if not (before and _is_pointwise(self.draft, fusion.first) and fusion.residual is not fusion.input):
+        before = self.by_last.get(source) if source and self.facts.sole_user(fusion.input) else None
+        if not (before and _is_pointwise(self.facts, fusion.first) and fusion.residual is not fusion.input):
             return fusion
-        if type(before) is not Fusion or not is_depthwise(self.draft, before.first):
+        if type(before) is not Fusion or not is_depthwise(self.facts, before.first):
             return fusion
         del self.by_last[before.nodes[-1]]
         return Separable(before.nodes + fusion.nodes, depthwise=before, pointwise=fusion)
 
     def _scaled_product(self, first: Node) -> Fusion | None:
         """An integer product with constant weights, whose result becomes float32 and is scaled by column."""
-        draft, (x, w, x_zero, w_zero) = self.draft, [*first.inputs, None, None][:4]
-        if not (x and w and all(map(draft.is_bytes, first.operands)) and draft.is_constant(w, w_zero)):
+        facts, (x, w, x_zero, w_zero) = self.facts, [*first.inputs, None, None][:4]
+        if not (x and w and all(map(facts.is_bytes, first.operands)) and facts.is_constant(w, w_zero)):
             return None
-        if not len(draft.shape(x)) >= len(draft.shape(w)) == 2 or (x_zero and draft.type(x_zero).size > 1):
+        if not len(facts.shape(x)) >= len(facts.shape(w)) == 2 or (x_zero and facts.type(x_zero).size > 1):
             return None
         cast = self._next(first, "Cast")
         product = cast and self._next(cast, "Mul")
         scale = cast and product and _other_operand(product, cast.outputs[0])
-        if not (cast and product and scale and draft.is_native(scale)):
+        if not (cast and product and scale and facts.is_native(scale)):
             return None
-        by_column = draft.type(scale).size == (1, *draft.shape(scale))[-1]
+        by_column = facts.type(scale).size == (1, *facts.shape(scale))[-1]
         return self._with_epilogue(Fusion([first, cast, product], scale)) if by_column else None
 
     def _attention(self, first: Node) -> Attention | None:
-        draft, found, shape = self.draft, Attention([first]), self.draft.shape(first.outputs[0])
+        facts, found, shape = self.facts, Attention([first]), self.facts.shape(first.outputs[0])
         if scaling := self._next(first, "Mul", "Div"):
-            _, *operands = expression(draft, scaling) or [None]
+            _, *operands = expression(facts, scaling) or [None]
             numbers = [number for number in operands[scaling.op == "Div" :] if isinstance(number, float)]
             if not numbers or not 1e-30 < numbers[0] < 1e30:
                 return None
@@ -187,10 +187,10 @@ class _Fuser:
         softmax = self._next(found.nodes[-1], "Softmax")
         if softmax is None or softmax.attributes["axis"] not in (-1, len(shape) - 1):
             return None
-        last = draft.sole_user(softmax.outputs[0])
+        last = facts.sole_user(softmax.outputs[0])
         if last is None or last.op != "MatMul" or last.inputs[1] is softmax.outputs[0]:
             return None
-        if not draft.is_native(*last.inputs) or draft.shape(last.outputs[0])[:-1] != shape[:-1]:
+        if not facts.is_native(*last.inputs) or facts.shape(last.outputs[0])[:-1] != shape[:-1]:
             return None
         found.nodes += [softmax, last]
         return found

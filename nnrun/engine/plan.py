@@ -66,14 +66,15 @@ class Group:
 
     nodes: list[Node]
     routine: str
-    layout: str
+    #: Where its result lies, unless Python holds it.
+    view: View | None
     #: The number of the plan's actions up to and including this step's.
     end: int
     #: What its routine asked `Draft.choose`, with the possible answers.
     questions: dict[str, Sequence[str]]
 
 
-@dataclass
+@dataclass(eq=False)
 class Work:
     """Nodes to plan, with all that is known about the values that they start from."""
 

@@ -78,7 +78,7 @@ def _plan_group(draft: Draft, fusion: Fusion) -> list[Group]:
     if routine is None:
         draft.evaluate(nodes[0])
     questions, draft.questions = draft.questions, {}
-    return [Group(nodes, routine or "numpy", draft.layout(fusion.result), len(draft.actions), questions)]
+    return [Group(nodes, routine or "numpy", draft.views.get(fusion.result), len(draft.actions), questions)]
 
 
 def _mark_drops(actions: list[Action], needed: Collection[Value]) -> None:

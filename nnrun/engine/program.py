@@ -1,5 +1,6 @@
 """A graph made ready to run on inputs of any shape."""
 
+import itertools
 import time
 from collections.abc import Hashable, Sequence
 from functools import partial
@@ -9,7 +10,7 @@ import numpy as np
 
 from nnrun.engine.draft import Resources
 from nnrun.engine.memory import Arena
-from nnrun.engine.plan import Plan, Work
+from nnrun.engine.plan import Plan, Take, Work
 from nnrun.engine.planner import make_plan
 from nnrun.engine.report import steps_of
 from nnrun.engine.stage import Run, Stage
@@ -27,7 +28,7 @@ MAX_STAGES = 128
 class Program:
     def __init__(self, graph: Graph, resources: Resources, engine: "Engine") -> None:
         self.graph, self._resources, self._engine = graph, resources, engine
-        self._arena = Arena()
+        self._arena, self._work = Arena(), Work(graph.nodes, {})
         self._stages: dict[Hashable, Stage] = {}
         self._bodies = {
             node: {name: Program(body, resources, engine) for name, body in node.bodies.items()}
@@ -38,11 +39,13 @@ class Program:
     def run(self, inputs: Sequence[Data], state: State, times: list[StepTime] | None = None) -> list[Data]:
         """The outputs, which share memory with nothing. `times` receives each step's."""
         try:
-            results = self._run(state, inputs, times)
+            held, last = self._run(state, inputs, times)
+            # What the last stage took from the arena is a copy already.
+            takes = (action for action in last.actions[-len(self.graph.outputs) :] if isinstance(action, Take))
+            fresh = {take.value: held[take.value] for take in takes}
+            return [fresh.pop(y) if y in fresh else _copy(held[y]) for y in self.graph.outputs.values()]
         except MemoryError as error:
             raise RunError(f"There is not enough memory to run the model on these inputs. {error}") from error
-        taken = [*inputs, *state.stored.values(), *state.written.values()]
-        return [_owned(result, taken) for result in results]
 
     @property
     def plans(self) -> list[Plan]:
@@ -57,17 +60,15 @@ class Program:
         deferred = (layer for node in (plan.rest.nodes if plan.rest else ()) for layer in node.layers)
         return PlanSummary(steps_of(plan), plan.arena_bytes, tuple(dict.fromkeys(deferred)))
 
-    def _run(self, state: State, inputs: Sequence[Data], times: list[StepTime] | None = None) -> list[Data]:
+    def _run(
+        self, state: State, inputs: Sequence[Data], times: list[StepTime] | None = None
+    ) -> tuple[dict[Value, Data], Plan]:
+        """What Python holds in the end, and the last stage's plan."""
         held = dict(zip(self.graph.inputs, inputs, strict=True))
         run = Run(held, self._arena, state, self._engine.team, partial(self._runners, state))
-        origin = time.perf_counter()
-        key: Hashable = ()
-        work: Work | None = Work(self.graph.nodes, {})
-        surprises = self.graph.inputs
-        while work is not None:
-            types = {value: _type_of(held[value], value) for value in surprises}
-            key = (key, *types.values())
-            stage = self._stage(key, work, types)
+        origin, work, surprises = time.perf_counter(), self._work, self.graph.inputs
+        for count in itertools.count(1):
+            stage = self._stage(work, {value: _type_of(held[value], value) for value in surprises}, count)
             if times is None:
                 stage.run(run, self._engine.library)
             else:
@@ -75,27 +76,32 @@ class Program:
                 ends = [time.perf_counter()]
                 stage.run(run, self._engine.library, ends)
                 times += _step_times(stage.plan, [end - origin for end in ends])
+            if stage.plan.rest is None:
+                break
             work, surprises = stage.plan.rest, stage.plan.surprises
+        return held, stage.plan
+
+    def _run_as_body(self, state: State, *inputs: Data) -> list[Data]:
+        held, _ = self._run(state, inputs)
         return [held[value] for value in self.graph.outputs.values()]
 
     def _runners(self, state: State, node: Node) -> dict[str, Body]:
-        def runner(program: Program) -> Body:
-            return lambda *inputs: program._run(state, inputs)
-
-        return {name: runner(program) for name, program in self._bodies.get(node, {}).items()}
+        return {name: partial(program._run_as_body, state) for name, program in self._bodies.get(node, {}).items()}
 
     def _first_stage(self, inputs: Sequence[Type]) -> Stage:
         for value, type in zip(self.graph.inputs, inputs):
             if isinstance(type, TensorType) and not type.is_static:
                 raise InputError(f"Input {value.name!r} is {type}, and a plan needs all its sizes. Give --shape.")
-        return self._stage(((), *inputs), Work(self.graph.nodes, {}), dict(zip(self.graph.inputs, inputs)))
+        return self._stage(self._work, dict(zip(self.graph.inputs, inputs)), 1)
 
-    def _stage(self, key: Hashable, work: Work, types: dict[Value, Type]) -> Stage:
+    def _stage(self, work: Work, types: dict[Value, Type], count: int) -> Stage:
+        """For work that starts from values of these types. `count` stages into a run, all of which must be kept."""
+        key = work, *types.values()
         stage = self._stages.pop(key, None)
         if stage is None:
             known = Work(work.nodes, work.types | types, work.constants)
             stage = Stage(make_plan(known, self.graph.outputs.values(), self._resources))
-            if len(self._stages) >= MAX_STAGES:
+            if len(self._stages) >= max(MAX_STAGES, 2 * count):
                 del self._stages[next(iter(self._stages))]
         self._stages[key] = stage
         return stage
@@ -107,14 +113,8 @@ def _type_of(data: Data, value: Value) -> Type:
     return value.type if not isinstance(value.type, TensorType) else TensorType()
 
 
-def _owned(data: Data, taken: list[Data]) -> Data:
-    """A plain array that nobody else holds."""
-    if isinstance(data, list):
-        return [item if item is None else _owned(item.copy(), []) for item in data]
-    if data is not None and (not data.flags.owndata or not data.flags.carray or any(data is other for other in taken)):
-        data = data.copy()
-    taken.append(data)
-    return data
+def _copy(data: Data) -> Data:
+    return [_copy(item) for item in data] if isinstance(data, list) else None if data is None else data.copy()
 
 
 def _step_times(plan: Plan, ends: list[float]) -> list[StepTime]:

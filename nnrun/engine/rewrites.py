@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from nnrun.engine.quantized import QUANTIZED, quantized_matmul
 from nnrun.graph import Graph, Node, Value
 from nnrun.ops import Emitter
 from nnrun.transforms.folding import CLEANUP, constant_folding
@@ -25,17 +26,6 @@ def gemm_as_matmul(g: Emitter, node: Node, a: Any, b: Any) -> Value | None:
     return g.Add(product, g.Mul(node.inputs[2], float(options["beta"])))
 
 
-@rule("FakeQuantize(x, const(low), const(high), const(bottom), const(top))")
-def fake_quantize_as_arithmetic(g: Emitter, node: Node, x: Value, low: Any, high: Any, **ends: Value) -> Value | None:
-    if x.tensor.dtype != np.float32 or node.outputs[0].tensor.dims is None:
-        return None
-    if not (low.weights.array() < high.weights.array()).all():
-        return None
-    steps = float(node.attributes["levels"] - 1)
-    share = g.Div(g.Round(g.Mul(g.Clip(g.Div(g.Sub(x, low), g.Sub(high, low)), 0.0, 1.0), steps)), steps)
-    return g.Add(g.Mul(share, g.Sub(ends["top"], ends["bottom"])), ends["bottom"])
-
-
 @rule("(GroupNormalization | InstanceNormalization)(x, scale, bias)")
 def group_norm_as_layer_norm(g: Emitter, node: Node, x: Value, scale: Value, bias: Value) -> Value | None:
     y = node.outputs[0].tensor
@@ -47,45 +37,7 @@ def group_norm_as_layer_norm(g: Emitter, node: Node, x: Value, scale: Value, bia
     return g.Add(g.Mul(normal, g.Reshape(scale, per_channel)), g.Reshape(bias, per_channel))
 
 
-def _uncast(value: Value) -> Value | None:
-    """The 8-bit tensor that this one is a Cast of."""
-    source = value.producer.operands[0] if value.producer and value.producer.op == "Cast" else None
-    return source if source and source.tensor.dtype in (np.uint8, np.int8) else None
-
-
-@rule("MatMul(Sub(x, zero), const(w))")
-def integer_matmul(g: Emitter, node: Node, x: Value, zero: Value, w: Any) -> Value | None:
-    """MatMulInteger, as IR spells it."""
-    if x.tensor.dtype != np.int32 or not (_uncast(x) and _uncast(zero)) or zero.tensor.dims != ():
-        return None
-    weights = w.weights.array()
-    if not weights.size or weights.ndim != 2:
-        return None
-    lowest = weights.min(axis=0, initial=0)
-    if (weights.max(axis=0, initial=0) > lowest.astype(int) + 255).any():
-        return None
-    return g.MatMulInteger(_uncast(x), (weights - lowest).astype(np.uint8), _uncast(zero), (-lowest).astype(np.uint8))
-
-
-@rule("MatMul(x, DequantizeLinear(const(w), const(w_scale), ...))")
-def quantized_matmul(g: Emitter, node: Node, x: Value, w: Value, w_scale: Value) -> Value | None:
-    """The QDQ form. Other products may share the dequantised input, so it is not part of the pattern."""
-    left, right = x.producer, node.operands[1].producer
-    if not (left and right and left.op == "DequantizeLinear") or node.outputs[0].tensor.dtype != np.float32:
-        return None
-    steps, scale, *zero = left.operands
-    if not {steps.tensor.dtype, w.tensor.dtype} <= {np.dtype(np.uint8), np.dtype(np.int8)} or w.tensor.ndim != 2:
-        return None
-    by_column = w_scale.tensor.size == 1 or (w_scale.tensor.ndim == 1 and right.attributes["axis"] in (1, -1))
-    if scale.tensor.dims != () or not by_column or w.tensor.shape[0] > MAX_INTEGER_DEPTH:
-        return None
-    sums = g.MatMulInteger(steps, w, zero[0] if zero else None, *right.operands[2:])
-    return g.Mul(g.Cast(sums, to=np.dtype(np.float32)), g.Mul(scale, w_scale))
-
-
-#: Sums of more products than this could overflow int32.
-MAX_INTEGER_DEPTH = 2**31 // 255**2
-LOWERING = [gemm_as_matmul, fake_quantize_as_arithmetic, group_norm_as_layer_norm, integer_matmul]
+LOWERING = [gemm_as_matmul, group_norm_as_layer_norm, *QUANTIZED]
 
 
 def rewritten(graph: Graph, fusion: bool) -> Graph:

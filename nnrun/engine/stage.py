@@ -64,7 +64,7 @@ class Stage:
                 case Put(value, view):
                     _array(view, memory)[...] = held[value]
                 case Take(value, source):
-                    held[value] = _detached(_read(source, held, memory), memory)
+                    held[value] = _read(source, held, memory).copy()
                 case Evaluate(node, sources, is_sized):
                     inputs = [_read(source, held, memory) for source in sources]
                     if not is_sized:

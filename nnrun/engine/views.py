@@ -47,6 +47,12 @@ class View(NamedTuple):
         """The axes from the outermost in memory to the innermost."""
         return tuple(sorted(range(len(self.shape)), key=lambda axis: (self.shape[axis] > 1, -self.strides[axis])))
 
+    @property
+    def layout(self) -> str:
+        if len(merged_axes(self.shape, self.strides)) <= 1:
+            return "plain"
+        return "channels-last" if len(self.shape) > 2 and self.shape[1] > 1 and self.is_dense_along(1) else "strided"
+
     def is_dense_along(self, axis: int) -> bool:
         return self.shape[axis] == 1 or self.strides[axis] == FLOAT
 
@@ -77,6 +83,11 @@ class View(NamedTuple):
             strides.append(stride)
             left, stride = left // size, stride * size
         return View(self.buffer, self.offset, shape, tuple(reversed(strides)))
+
+
+def new_view(shape: Ints, order: Sequence[int] | None = None) -> View:
+    """A tensor with a buffer of its own. `order` lists its axes from the outermost to the innermost."""
+    return View(Buffer(math.prod(shape) * FLOAT), 0, shape, dense_strides(shape, order))
 
 
 def with_shape(view: View, shape: Ints) -> View:

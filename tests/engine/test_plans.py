@@ -5,7 +5,7 @@ import nnrun
 from nnrun.engine import program
 from nnrun.engine.memory import place
 from nnrun.engine.views import Buffer, View, dense_strides
-from nnrun.graph import Dim, Layer, TensorType
+from nnrun.graph import Dim, Layer, TensorType, Weights
 from tests.support import assert_close, model_of, noise
 
 X = noise(1, 4, 6, 6)
@@ -45,6 +45,21 @@ def test_a_requested_batch_norm_keeps_its_negative_values():
     np.testing.assert_array_equal(results["y"], np.maximum(results["BatchNormalization"], 0))
 
 
+def test_dynamic_quantisation_as_ir_spells_it_is_one_step():
+    def build(g, x):
+        low = g.Min(0.0, g.ReduceMin(x, [0, 1, 2, 3], keepdims=0))
+        extent = g.Sub(g.Max(0.0, g.ReduceMax(x, [0, 1, 2, 3], keepdims=0)), low)
+        scale = g.Div(extent, 255.0)
+        zero = g.Cast(g.Clip(g.Round(g.Div(g.Sub(0.0, low), scale)), 0.0, 255.0), to=np.dtype("uint8"))
+        shifted = g.Add(g.Round(g.Div(g.Mul(x, 255.0), extent)), g.Cast(zero, to=X.dtype))
+        return [g.Cast(g.Clip(shifted, 0.0, 255.0), to=np.dtype("uint8")), scale, zero]
+
+    model = model_of(build, x=X)
+    session = nnrun.Session(model)
+    assert [step.routine for step in session.plan().steps] == ["quantize"]
+    np.testing.assert_equal(session.run({"x": X}), nnrun.Session(model, reference=True).run({"x": X}))
+
+
 def test_results_belong_to_the_caller():
     constant = noise(3)
     model = model_of(lambda g, x: [x, g.constant(constant), *[g.Relu(x)] * 2, g.Reshape(x, [-1])], x=X)
@@ -71,6 +86,35 @@ def test_what_follows_a_shape_that_depends_on_data_is_compiled_too():
         np.testing.assert_allclose(shares, [1 / max((x > 0).sum(), 1)] * (x > 0).sum())
         np.testing.assert_array_equal(sums, 2 * x + 2 * x[x > 0].sum())
     assert "softmax" in [time.step.routine for time in session.time_steps({"x": x})]
+
+
+def test_widened_weights_that_are_an_output_cannot_be_spoilt():
+    half = noise(99).astype(np.float16)
+    weights = Weights(np.dtype("float32"), half.shape, half.dtype, lambda: half)
+    for settings in {}, {"reference": True}:
+        session = nnrun.Session(model_of(lambda g: g.Identity(weights)), **settings)
+        session.run({})["y"][:] = 0
+        np.testing.assert_array_equal(session.run({})["y"], half)
+
+
+def test_state_outlives_the_arena():
+    def build(g, x):
+        g.WriteState(g.Neg(x), variable="v")
+        return g.Add(g.ReadState(np.zeros_like(X), variable="v"), g.Relu(x))
+
+    session = nnrun.Session(model_of(build, x=X))
+    session.run({"x": X})
+    np.testing.assert_array_equal(session.run({"x": 0 * X})["y"], -X)
+
+
+def test_a_long_chain_of_concatenations_needs_no_deep_recursion():
+    def build(g, x):
+        y = g.Relu(x)
+        for _ in range(1200):
+            y = g.Concat(y, x, axis=0)
+        return y
+
+    assert nnrun.Session(model_of(build, x=noise(1))).run({"x": np.float32([2])})["y"].tolist() == [2] * 1201
 
 
 def test_plans_are_reused_and_bounded(monkeypatch):

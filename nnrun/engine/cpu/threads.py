@@ -19,8 +19,8 @@ ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 RUNNER = ("runner.lead", "runner.follow")
 #: Bytes of each thread's memory that kernels may use as they like. A chain's temporaries lie after them.
 SCRATCH = 512 << 10
-#: Pauses before a waiting thread starts to yield its core: about half a millisecond.
-SPINS = 20_000
+#: Pauses before an idle helper goes to sleep: a millisecond or two.
+SPINS = 50_000
 
 
 def available_cores() -> int:

@@ -43,7 +43,7 @@ def lead(tile: Tile, task: Address, scratch: Address, shared: Address, threads: 
 def follow(tile: Tile, task: int, scratch: Address, shared: Address, threads: int, spins: int, rest: Address) -> None:
     """Help, as thread number `task`, with each table that is opened. Return once none has been for a while."""
     waited = finished = 0
-    while waited <= spins + spins // 8:
+    while waited <= spins:
         current = atomic_read(shared + ROUND)
         if current & 1 and current != finished:
             atomic_add(shared + INSIDE, 1)
@@ -51,7 +51,8 @@ def follow(tile: Tile, task: int, scratch: Address, shared: Address, threads: in
                 _walk(shared, task, threads, scratch, spins, rest)
             atomic_add(shared + INSIDE, -1)
             waited, finished = 0, current
-        waited = _wait(waited, spins, rest)
+        pause()
+        waited += 1
 
 
 @helper
@@ -87,8 +88,8 @@ def _claim(cursor: Address, first: int, end: int) -> int:
 
 @helper
 def _wait(waited: int, spins: int, rest: Address) -> int:
-    """Spin at first, and then offer the core to others. `rest` is the system's function for that."""
-    if waited < spins:
+    """For another thread's task. Offer the core, through the system's `rest`, only late: it is slow to come back."""
+    if waited < 8 * spins:
         pause()
     else:
         invoke(rest, 0, 0, 0)

@@ -12,9 +12,10 @@ from nnrun.engine.cpu.routines.elementwise import copy, dense_along, fill_around
 from nnrun.engine.cpu.routines.finish import SPARE, Finish, finish_of
 from nnrun.engine.cpu.routines.matrices import gemm, panels
 from nnrun.engine.cpu.routines.sliding import slide
-from nnrun.engine.draft import Draft, margins_of
+from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import Fusion, is_depthwise
 from nnrun.engine.memory import rounded_up
+from nnrun.engine.placement import Margins, margins_of
 from nnrun.engine.views import FLOAT, View, ending_with
 from nnrun.graph import Array, Node, Value
 from nnrun.ops.transposed_convolution import transposed_windows
@@ -93,12 +94,12 @@ def transposed(draft: Draft, fusion: Fusion) -> str | None:
     return f"transposed {draft.tile}"
 
 
-def _with_margins(draft: Draft, value: Value, margins: list[tuple[int, int]]) -> View:
+def _with_margins(draft: Draft, value: Value, margins: Margins) -> View:
     """The input channels-last, with zeros around it. Often its producer has left room for them."""
     x = draft.view(value)
     if all(max(pair) <= 0 for pair in margins):
         return dense_along(draft, x, 1)
-    frame, inside = draft.frames.pop((value, *margins), None) or draft.framed(x.shape, margins)
+    frame, inside = draft.placement.frame(value, margins)
     if inside != x:
         copy(draft, x, inside)
     fill_around(draft, frame, inside.shape, [0, 0, *(before for before, _ in margins)])

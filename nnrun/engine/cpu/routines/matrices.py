@@ -1,7 +1,6 @@
 """Matrix products, and the blocking of the kernel that convolutions share with them."""
 
 import math
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,18 +10,15 @@ from nnrun.engine.cpu.routines.elementwise import copy, dense_along
 from nnrun.engine.cpu.routines.finish import Finish, finish_of
 from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import Fusion
-from nnrun.engine.memory import rounded_up
 from nnrun.engine.views import FLOAT, Ints, View, dense_strides, grid, with_shape
 from nnrun.graph import Array, Value
 
-
-def E(n: str, d: int) -> int:
-    return int(os.environ.get(n, str(d)))
-
-
 #: Bytes of A that a task keeps in the second-level cache while panels of B pass by.
-A_BLOCK = E("AB", 192) << 10
-MAX_BLOCK_ROWS = E("MR", 256)
+A_BLOCK = 192 << 10
+#: Each panel serves at least the first number of tiles, even if A then has to come from further away.
+BLOCK_TILES = 16, 42
+#: Small tasks even out threads that run at different speeds.
+TASKS_PER_THREAD = 12
 #: The most operations that are not worth sharing between threads.
 MIN_TASK = 1 << 16
 #: The batches of a product that has none.
@@ -123,28 +119,22 @@ def gemm(
         block_rows=block_rows,
         block_columns=block_columns,
         # Threads split the larger operand between them, and all read the other.
-        rows_outermost=int(height * depth * E("RO", 1) > columns * steps),
+        rows_outermost=int(height * depth > columns * steps),
     )
 
 
 def _blocks(draft: Draft, count: int, rows: int, columns: int, steps: int) -> tuple[int, int]:
     """The rows and columns of a task: few enough rows for the cache, and enough tasks for the threads."""
-    tile = draft.tile
+    tile, (fewest, most) = draft.tile, BLOCK_TILES
     panel_count, tile_count = -(-columns // tile.width), -(-rows // tile.rows)
-    most_rows = min(max(A_BLOCK // (steps * FLOAT), E("MINR", 8) * tile.rows), MAX_BLOCK_ROWS)
-    if tile_count > 2:
-        question = f"rows per block for {count} of {rows}x{steps} by {steps}x{columns}"
-        most_rows = int(
-            draft.choose(question, *map(str, dict.fromkeys([most_rows, *(n * tile.rows for n in (2, 8, 36))])))
-        )
-    row_blocks = -(-rows // most_rows)
-    wanted = (
-        1
-        if draft.threads == 1
-        else min(E("TPT", 8) * draft.threads, 2 * count * rows * columns * steps // MIN_TASK + 1)
-    )
-    wanted = -(-wanted // count)
+    tiles = min(max(A_BLOCK // (tile.rows * steps * FLOAT), fewest), most)
+    if tile_count > 4:
+        question = f"tiles per block for {count} of {rows}x{steps} by {steps}x{columns}"
+        tiles = int(draft.choose(question, *map(str, dict.fromkeys([tiles, 4, fewest, most]))))
+    worthwhile = 2 * count * rows * columns * steps // MIN_TASK + 1
+    wanted = -(-min(TASKS_PER_THREAD * draft.threads, worthwhile) // count) if draft.threads > 1 else 1
+    row_blocks = -(-tile_count // tiles)
     if rows > columns:
-        row_blocks = min(max(row_blocks, wanted), max(tile_count // 4, 1))
+        row_blocks = max(row_blocks, min(wanted, tile_count // 4))
     column_blocks = min(-(-wanted // row_blocks), panel_count)
-    return rounded_up(-(-rows // row_blocks), tile.rows), -(-panel_count // column_blocks) * tile.width
+    return -(-tile_count // row_blocks) * tile.rows, -(-panel_count // column_blocks) * tile.width

@@ -59,7 +59,8 @@ def concat(draft: Draft, fusion: Fusion) -> str | None:
     if not draft.is_native(*node.inputs):
         return None
     parts = [draft.view(value) for value in node.operands]
-    whole = draft.concatenation(node.outputs[0], max(parts, key=lambda part: part.size).order)
+    model = draft.placement.joined.get(fusion.result) or max(parts, key=lambda part: part.size)
+    whole = draft.output(fusion.result, model.order)
     start, routine = 0, "in place"
     for part in parts:
         place = whole.sliced(axis, start, part.shape[axis])

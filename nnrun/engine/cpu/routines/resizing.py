@@ -13,7 +13,7 @@ def resize(draft: Draft, fusion: Fusion) -> str | None:
     node, x = fusion.first, fusion.input
     if not draft.is_constant(*node.inputs[1:]):
         return None
-    steps = resamplings(draft.shape(x), *(v and draft.array(v) for v in node.inputs[1:]), **node.attributes)
+    steps = resamplings(draft.shape(x), *(draft.array(v) if v else None for v in node.inputs[1:]), **node.attributes)
     rank = len(draft.shape(x))
     unchanged = [axis for axis in range(1, rank) if all(step.axis != axis for step in steps)]
     if not steps or not unchanged or any(step.outside.any() for step in steps):

@@ -5,15 +5,14 @@ import numpy as np
 from nnrun.engine.cpu.routines.convolution import convolve, depthwise_weights, filter_panels, geometry, image_output
 from nnrun.engine.cpu.routines.elementwise import dense_along
 from nnrun.engine.cpu.routines.finish import finish_of
-from nnrun.engine.cpu.routines.matrices import E
 from nnrun.engine.cpu.routines.sliding import slide
 from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import Fusion, Separable
 from nnrun.engine.views import FLOAT, View, ending_with
 from nnrun.graph import format_shape
 
-#: Bytes in a band. A tensor of no more than this for each thread stays in the cache anyway.
-BAND = E("SB", 96) << 10
+#: Bytes in a band. A tensor of less than two for each thread stays in the cache anyway.
+BAND = 64 << 10
 
 
 def separable(draft: Draft, fusion: Fusion) -> str | None:
@@ -25,7 +24,7 @@ def separable(draft: Draft, fusion: Fusion) -> str | None:
         return None
     batch, channels, height, width = shape = draft.shape(first.result)
     band = max(BAND // (width * channels * FLOAT), 1)
-    worthwhile = batch * height >= E("SM", 2) * band * draft.threads
+    worthwhile = batch * height >= 2 * band * draft.threads
     if draft.choose(f"bands for separable {format_shape(shape)}", *["yes", "no"][:: 1 if worthwhile else -1]) == "no":
         return None
     band = -(-height // -(-height // band))

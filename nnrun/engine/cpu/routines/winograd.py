@@ -8,7 +8,7 @@ import numpy as np
 from nnrun.engine.cpu.routines.convolution import geometry, image_output
 from nnrun.engine.cpu.routines.elementwise import dense_along, share_of
 from nnrun.engine.cpu.routines.finish import Finish, per_channel
-from nnrun.engine.cpu.routines.matrices import E, gemm, panels
+from nnrun.engine.cpu.routines.matrices import gemm, panels
 from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import Fusion
 from nnrun.engine.memory import rounded_up
@@ -18,9 +18,9 @@ from nnrun.graph import Array, format_shape
 #: Takes three weights to the interpolation points of the kernel's transforms.
 G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 #: With fewer patches, fetching weights that are four times as large takes longer than the arithmetic saved.
-MIN_PATCHES = E("WMIN", 12)
+MIN_PATCHES = 6
 #: Up to this many bytes of transformed weights, a thread takes a band of patches through all three steps.
-BANDED_WEIGHTS = E("WB", 1000) << 10
+BANDED_WEIGHTS = 1 << 20
 
 
 def winograd(draft: Draft, fusion: Fusion) -> str | None:
@@ -52,7 +52,7 @@ def winograd(draft: Draft, fusion: Fusion) -> str | None:
     firsts: Any
     band, firsts, counts, banded = patches, 0, patches, answer == "banded"
     if banded:
-        band = E("WBAND", 2) * tile.rows
+        band = 2 * tile.rows
         firsts = np.arange(0, patches, band)
         counts = np.minimum(patches - firsts, band)
     with draft.chained(np.size(firsts)) if banded else contextlib.nullcontext():
