@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from nnrun.graph.errors import LimitError as LimitError
     from nnrun.graph.errors import PasswordError as PasswordError
     from nnrun.graph.limits import set_limits as set_limits
+    from nnrun.media.recipes import read_recipe as read_recipe
     from nnrun.media.text import read_labels as read_labels
     from nnrun.ops import operator as operator
 
@@ -70,6 +71,7 @@ _HOMES = {
     "profile": "api.profiling",
     "read_inputs": "api.inputs",
     "read_labels": "media.text",
+    "read_recipe": "media.recipes",
     "routines": "api.supported",
     "set_limits": "graph.limits",
     "summarize": "api.summary",

@@ -9,7 +9,7 @@ from tests.support import ROOT
 
 PACKAGE = """
     Error Model PasswordError Recipe Result Saver Session TensorType
-    convert infer infer_on_ray load operator read_inputs read_labels
+    convert infer infer_on_ray load operator read_inputs read_labels read_recipe
     LimitError set_limits
     Builder LstmCell Tensor
     bench compare draw profile summarize supported

@@ -15,7 +15,6 @@ import numpy as np
 from nnrun.api.arguments import ModelLike, as_model
 from nnrun.api.batches import can_join, joined
 from nnrun.api.model import Model
-from nnrun.api.seeded import seeded_inputs
 from nnrun.graph import Array, Recipe
 from nnrun.graph.errors import InputError, LimitError, UnsupportedError, did_you_mean
 from nnrun.media.arrays import NPY_MAGIC, NPZ_MAGIC, read_npy, read_npz
@@ -59,6 +58,8 @@ def read_inputs(
     model = as_model(model)
     named, unnamed = split_named(model, _several(inputs))
     if not named and not unnamed:
+        from nnrun.api.seeded import seeded_inputs
+
         return seeded_inputs(model, seed, full_recipe(model, recipe))
     reader = Reader(model, recipe, named)
     items = [reader.read(*source) for source in sources(unnamed)] if unnamed else [reader.named]

@@ -38,7 +38,7 @@ def open_model(
     """If the last is given, the network may be only an outline."""
     if not isinstance(password, str | bytes | None):
         raise InputError("A password is a str, and a raw key is bytes.")
-    if isinstance(model, str) and re.match(r'\ufeff?\s*\{\s*"', model):
+    if isinstance(model, str) and re.match(r'\ufeff?\s*(\{\s*"|<(\?xml|!--|net\b))', model):
         model = model.encode(errors="backslashreplace")
     elif isinstance(model, str) and model.startswith("hf://"):
         model = download(model)

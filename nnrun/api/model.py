@@ -15,6 +15,8 @@ from nnrun.api.saving import Encoding, format_for, with_own_recipe
 from nnrun.api.stages import require_stage, with_stage
 from nnrun.graph import MAIN, Graph, Layer, Network, Recipe, Type
 from nnrun.graph.errors import Error, InputError, LimitError, SecretError
+from nnrun.media.recipes import as_recipe
+from nnrun.media.text import as_labels
 from nnrun.transforms.resize import resized
 from nnrun.transforms.structure import cut, squash
 
@@ -23,6 +25,8 @@ class Model:
     """A network with its weights, picture recipe and labels. It never changes, so Sessions can share it."""
 
     def __init__(self, network: Network, origin: Origin | None = None, compiled: CompiledModel | None = None) -> None:
+        if not isinstance(network, Network):
+            raise InputError("A Model comes from nnrun.load(path), or from an nnrun.Builder.")
         #: Has the metadata, inputs and outputs. Its layers are the model's only if it is not from the cache.
         self._outline = network
         self._origin = origin or Origin()
@@ -171,8 +175,8 @@ class Model:
         """With what is given in place of its own."""
         return self._but(
             name=self.name if name is None else name,
-            recipe=self.recipe if recipe is None else recipe,
-            labels=self.labels if labels is None else tuple(map(str, labels)),
+            recipe=self.recipe if recipe is None else as_recipe(recipe),
+            labels=self.labels if labels is None else as_labels(labels),
             properties=self.properties if properties is None else {str(k): str(v) for k, v in properties.items()},
             tuning=self._outline.tuning if tuning is None else copy.deepcopy(dict(tuning)),
         )
@@ -225,6 +229,8 @@ class Model:
 
     def with_stage(self, name: str, model: "Model", *, before: str | None = None) -> "Model":
         """With another model as a stage: last, before the named stage, or in place of its namesake."""
+        if not isinstance(model, Model):
+            raise InputError("A stage is a Model: pass nnrun.load(path).")
         stages = with_stage(self._reveal("edit it").stages, name, squash(model._reveal("use it as a stage")), before)
         origin = Origin(self.is_protected or model.is_protected, lazy=self.is_lazy or model.is_lazy)
         return Model(replace(self._network, stages=stages), origin)
@@ -241,7 +247,8 @@ class Model:
 
     def cut(self, *, inputs: Sequence[str] = (), outputs: Sequence[str] = ()) -> "Model":
         """The part between these tensors or layers, as one stage. An end that is not named stays as it is."""
-        return self._but(stages={MAIN: cut(squash(self._reveal("cut it")), list(inputs), list(outputs))})
+        starts, ends = ([names] if isinstance(names, str) else list(names) for names in (inputs, outputs))
+        return self._but(stages={MAIN: cut(squash(self._reveal("cut it")), starts, ends)})
 
     def optimized(self) -> "Model":
         """With constants folded and layers merged, in ways that suit any machine."""

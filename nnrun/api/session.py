@@ -45,6 +45,8 @@ class Session:
     ) -> None:
         if not isinstance(model, Model):
             raise InputError("A Session takes a Model: write nnrun.Session(nnrun.load(path)).")
+        if isinstance(affinity, int):
+            raise InputError(f"The affinity is a list of cores, such as [{affinity}].")
         #: The cache has the graph in one form only.
         self._compiled = model._compiled if fusion and not reference and not has_own_operators() else None
         if not (self._compiled and self._compiled.is_stored):
@@ -196,6 +198,8 @@ class Session:
         if outputs is None:
             return None
         names = (outputs,) if isinstance(outputs, str) else tuple(dict.fromkeys(outputs))
+        if not all(isinstance(name, str) for name in names):
+            raise InputError(f"Choose outputs by name. The model gives {', '.join(self.model.outputs)}.")
         if not self.model.outputs.keys() >= set(names):
             self.model._reveal(f"give anything but its outputs: {', '.join(self.model.outputs)}")
         return None if names == tuple(self.model.outputs) else names

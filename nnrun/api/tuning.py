@@ -1,19 +1,19 @@
 """Timing the candidate routines on this machine."""
 
 import logging
-from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from nnrun.api.arguments import ModelLike, as_model, settings_for
 from nnrun.api.feed import checked_feed
-from nnrun.api.inputs import read_inputs
+from nnrun.api.inputs import Inputs, as_feed
 from nnrun.api.model import Model
-from nnrun.engine import Engine, Prepared, Settings, prepared_for
+from nnrun.api.session import Session
+from nnrun.engine import Engine, Prepared, prepared_for
 from nnrun.engine.search import Search
 from nnrun.engine.tuning import Tuning, host_cpu
 from nnrun.graph.errors import InputError, UnsupportedError
-from nnrun.ops import require_runnable
 
 log = logging.getLogger(__name__)
 
@@ -21,8 +21,8 @@ LEAST_ROUNDS = 5
 
 
 def tune(
-    model: Model,
-    inputs: Mapping[str, Any] | None = None,
+    model: ModelLike,
+    inputs: Inputs = None,
     *,
     rounds: int = 15,
     embed_kernels: bool = False,
@@ -33,14 +33,15 @@ def tune(
     `settings` are a Session's. Each candidate is timed `rounds` times. What the model's own recipe says about other
     shapes is kept, if it is for this machine. `embed_kernels` adds the compiled kernels, for `trust_kernels=True`.
     """
+    settings, model = settings_for(model, settings), as_model(model)
     model._reveal("tune it")
     if rounds < LEAST_ROUNDS:
         raise InputError(f"Tuning takes at least {LEAST_ROUNDS} rounds to tell a gain from noise, not {rounds}.")
-    require_runnable(model._graph)
-    with closing(Engine(Settings(**settings))) as engine:
+    with Session(model, **settings | {"tuning": {}}) as session:
+        engine = session._engine
         if engine.library is None:
             raise UnsupportedError("Tuning chooses between compiled kernels, and none are in use. See `nnrun devices`.")
-        feed = checked_feed(model.inputs, read_inputs(model) if inputs is None else inputs)
+        feed = checked_feed(model.inputs, as_feed(model, inputs))
         # With packed weights of its own, so that those of the losers neither outlive it nor enter the cache.
         prepared = Prepared(prepared_for(model._graph, engine.settings.fusion).graph)
         search = Search(partial(engine.compiled, prepared), feed, rounds)

@@ -4,6 +4,8 @@ Every other module beside this one is a command: `dump.py` defines the click com
 they import only click, `nnrun` and `nnrun.cli.shared` at the top, and reach NumPy and rich when they run.
 """
 
+import atexit
+import gc
 import importlib
 import pkgutil
 from typing import Any
@@ -53,3 +55,6 @@ def main() -> None:
     Example:
       nnrun infer samples/digits.xml samples/seven.png
     """
+    # Start-up makes many objects and frees few. Searching them for cycles, on the way and at exit, is a tenth of it.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)

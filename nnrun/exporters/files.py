@@ -2,7 +2,6 @@
 
 import os
 import re
-import secrets
 import shutil
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -87,7 +86,7 @@ def _is_special(path: Path) -> bool:
 
 
 def _temporary(target: Path) -> Path:
-    return target.with_name(f".nnrun-{secrets.token_hex(8)}.tmp")
+    return target.with_name(f".nnrun-{os.urandom(8).hex()}.tmp")
 
 
 def _stage(staged: Path, chunks: Chunks, target: Path) -> None:

@@ -1,6 +1,5 @@
 """Every failure that nnrun reports. A message names the cause and, where there is one, the fix."""
 
-import difflib
 from collections.abc import Iterable
 
 
@@ -50,6 +49,8 @@ class SecretError(Error):
 
 def did_you_mean(name: str, candidates: Iterable[str]) -> str:
     """A sentence to append to a message about a mistyped name; empty if nothing comes close."""
+    import difflib
+
     spellings = {candidate.casefold(): candidate for candidate in candidates}
     wanted = name.casefold()
     # A part of a long name, such as "conv1" of "/features/conv1/Conv", is not close to it by difflib's measure.

@@ -1,6 +1,5 @@
 """Operators of classical machine learning, from the domain ai.onnx.ml."""
 
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -127,10 +126,16 @@ def _softmax(y: Array, counted: Any = True) -> Array:
     return weights / weights.sum(1, keepdims=True)
 
 
+def _probit(p: float) -> float:
+    from statistics import NormalDist  # slow to import
+
+    return NormalDist().inv_cdf(p) if 0 < p < 1 else (p - 0.5) * np.inf
+
+
 POST_TRANSFORMS: tuple[Any, ...] = (
     np.asarray,
     _softmax,
     lambda y: 1 / (1 + np.exp(-y)),
     lambda y: _softmax(y, y != 0),
-    np.vectorize(lambda p: NormalDist().inv_cdf(p) if 0 < p < 1 else (p - 0.5) * np.inf, otypes=[float]),
+    np.vectorize(_probit, otypes=[float]),
 )

@@ -26,8 +26,8 @@ def printer(format: str, with_outputs: bool) -> Printer:
     def print_json(result: Result, file: TextIO) -> None:
         print(json_text(result.to_json(with_outputs)), file=file)
 
-    printers: dict[str, Printer] = {"text": print_text, "json": print_json, "csv": csv_printer(), "npy": print_npy}
-    return printers[format]
+    printers: dict[str, Printer] = {"text": print_text, "json": print_json, "npy": print_npy}
+    return csv_printer() if format == "csv" else printers[format]
 
 
 def print_text(result: Result, file: TextIO) -> None:
