@@ -21,7 +21,7 @@ class Limit(NamedTuple):
 LIMITS = {
     "nodes": Limit(1_000_000, "The model has at least {:,} nodes"),
     # Bodies are the one thing that nnrun recurses over, and Python's stack has room for this many.
-    "nesting": Limit(32, "Bodies or functions are nested at least {:,} deep", highest=64),
+    "nesting": Limit(32, "Bodies or functions are nested at least {:,} deep", highest=48),
     "tensor_bytes": Limit(16 * GIB, "A tensor would take {:,} bytes"),
     "arena_bytes": Limit(64 * GIB, "The tensors of a run would take {:,} bytes at once"),
     "folded_bytes": Limit(64 * GIB, "Working out the model's constants would take {:,} bytes"),

@@ -5,7 +5,7 @@ import pkgutil
 
 from nnrun.ops.emit import Emitter
 from nnrun.ops.evaluate import Body, State, evaluate, interpret, require_runnable
-from nnrun.ops.infer import cost_of, infer, infer_graph, require_room_at_run_time, require_room_for
+from nnrun.ops.infer import cost_of, infer, infer_graph, require_room_at_run_time, require_room_for, require_sound
 from nnrun.ops.registry import OPERATORS, Operator, operator
 
 # A family registers its operators when it is imported, so a new file needs no entry anywhere.

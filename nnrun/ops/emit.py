@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import Graph, Layer, Node, TensorType, Type, Value, Weights, is_float
+from nnrun.graph import STRING, Graph, Layer, Node, TensorType, Type, Value, Weights, is_float
 from nnrun.graph.errors import Error, ShapeError
 from nnrun.graph.limits import require_within
 from nnrun.graph.names import name_everything
@@ -30,6 +30,8 @@ class Emitter:
         self.inputs: list[Value] = []
         self.nodes: list[Node] = []
         self.layers: tuple[Layer, ...] = ()
+        #: The nodes whose operands do not fit.
+        self.misfits: set[Node] = set()
 
     def __getattr__(self, op: str) -> Callable[..., Any]:
         if op not in OPERATORS:
@@ -55,12 +57,16 @@ class Emitter:
 
     def constant(self, data: Any, dtype: Any = None, name: str = "") -> Value:
         weights = data if isinstance(data, Weights) else Weights.of(np.asarray(data, dtype))
+        if weights is not data and weights.dtype == STRING and not all(isinstance(x, str) for x in weights.stored.flat):
+            raise ShapeError(f"a constant cannot hold {weights.stored.tolist()!r:.40}")  # such as an unknown size
         return Value(name, weights.type(), weights)
 
     def like(self, x: Value, data: Any) -> Value:
         """A constant with the element type of `x`."""
         dtype = x.tensor.dtype
-        return self.CastLike(self.constant(data), x) if dtype is None else self.constant(np.asarray(data).astype(dtype))
+        if dtype is None or dtype == STRING:
+            return self.CastLike(self.constant(data), x)
+        return self.constant(np.asarray(data).astype(dtype))
 
     def emit(self, op: str, inputs: Sequence[Any], attributes: dict[str, Any], outputs: int = 1) -> list[Value]:
         operands = [self._operand(x, inputs) for x in inputs]
@@ -122,6 +128,7 @@ class Emitter:
         except ShapeError:
             if self.strict:
                 raise
+            self.misfits.add(node)
             types = [TensorType()] * len(node.outputs)
         for value, inferred in zip(node.outputs, types):
             value.type, value.producer = inferred, node

@@ -38,6 +38,11 @@ def require_room_for(node: Node, inputs: Sequence[Type | None], outputs: Sequenc
         raise in_context(error, node, inputs, LimitError) from error
 
 
+def require_sound(node: Node) -> None:
+    """Raise what running the node would, as far as its inputs' types tell."""
+    require_room_for(node, node.input_types, infer(node, node.input_types))
+
+
 def require_room_at_run_time(node: Node, inputs: Sequence[Data]) -> None:
     """The same for a node whose results' sizes depend on data, once that is there."""
     if node.bodies or not all(x is None or isinstance(x, np.ndarray) for x in inputs):
@@ -47,12 +52,12 @@ def require_room_at_run_time(node: Node, inputs: Sequence[Data]) -> None:
 
 
 def cost_of(node: Node, inputs: Sequence[Type | None], outputs: Sequence[Type]) -> Cost | None:
-    """None where it depends on unknown sizes, or on an unknown operator."""
+    """None where it depends on unknown sizes or on an unknown operator, and where the operands make no sense."""
     if node.op not in OPERATORS:
         return None
     try:
         cost = OPERATORS[node.op].cost_rule(outputs[0] if outputs else None, *inputs, **keywords(node))
-    except Unknown:
+    except (Unknown, ShapeError, *BAD_OPERANDS):
         return None
     return cost if is_known(cost.multiply_adds, cost.other) else None
 
@@ -67,8 +72,8 @@ def _by_rules(node: Node, inputs: Sequence[Type | None]) -> list[Type]:
 def _apply_rules(operator: Operator, inputs: Sequence[Any], attributes: dict[str, Any], count: int) -> list[Type]:
     def per_output(result: Any) -> list[Any]:
         results = result if isinstance(result, list) else [result] * count
-        if len(results) < count:
-            raise ShapeError(f"it has {count} outputs, but the operator gives {len(results)}")
+        if (given := min(len(results), operator.most_outputs)) < count:
+            raise ShapeError(f"it has {count} outputs, but the operator gives {given}")
         return results[:count]
 
     def attempt(rule: Any) -> list[Any]:

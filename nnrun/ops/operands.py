@@ -14,13 +14,19 @@ Operand: TypeAlias = Array | TensorType
 
 def ints(x: Operand | None) -> list[Any]:
     """The elements of a tensor of sizes or axes, with a Dim for each unknown one. An omitted input has none."""
-    return [] if x is None else x.sizes() if isinstance(x, TensorType) else x.ravel().tolist()
+    if isinstance(x, TensorType) and x.dtype is not None and x.dtype.kind not in "iu" and x.dims != (0,):
+        raise ShapeError(f"sizes and axes must be integers, not {dtype_name(x.dtype)}")
+    return [] if x is None else _elements(x)
+
+
+def _elements(x: Operand) -> list[Any]:
+    return x.sizes() if isinstance(x, TensorType) else x.ravel().tolist()
 
 
 def scalar(x: Operand, what: str) -> Any:
     """The only element of a tensor, or a Dim."""
     require_scalar(x, what)
-    return Dim() if isinstance(x, TensorType) and x.contents is None else ints(x)[0]
+    return Dim() if isinstance(x, TensorType) and x.contents is None else _elements(x)[0]
 
 
 def require_scalar(x: Operand | None, what: str) -> None:

@@ -69,9 +69,10 @@ def _places_of(maxima: Array, x: Array, axes: list[Window], column_major: int) -
 
 def cells_counted(axis: Window, count_include_pad: int) -> Array:
     """AveragePool's divisor at each position along one axis. What rounding up adds to the padding never counts."""
-    cells = np.add.outer(np.arange(axis.count) * axis.stride, np.arange(axis.kernel) * axis.dilation) - axis.before
-    start, stop = (-axis.before, axis.size + axis.after) if count_include_pad else (0, axis.size)
-    return ((start <= cells) & (cells < stop)).sum(axis=1)
+    origins = np.arange(axis.count) * axis.stride - axis.before
+    bounds = (-axis.before, axis.size + axis.after) if count_include_pad else (0, axis.size)
+    first, end = (np.clip(-((origins - bound) // axis.dilation), 0, axis.kernel) for bound in bounds)
+    return np.maximum(end - first, 0)
 
 
 @operator(shape=pooled_shape, cost=per_window_cell)

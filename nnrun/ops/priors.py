@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Array, Shape, TensorType
+from nnrun.graph.limits import require_room
 from nnrun.ops.registry import operator
 from nnrun.ops.rules import agree, require
 
@@ -107,6 +108,7 @@ def dense_boxes(fixed_size: Floats, density: Floats, ratios: Floats) -> list[Flo
     require(len(density) >= len(fixed_size), "each fixed_size needs a density")
     boxes = []
     for size, count in zip(fixed_size, map(int, density)):
+        require_room((len(fixed_size), len(ratios), count, count, 4), np.dtype(float))
         shifts = [(index + 0.5) * int(size / count) - size // 2 for index in range(count)]
         for root in map(math.sqrt, ratios):
             boxes += [_box(size * root, size / root, x, y) for y in shifts for x in shifts]

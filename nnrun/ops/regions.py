@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Array, Dim, Shape, TensorType, differ
+from nnrun.graph.limits import require_room
 from nnrun.ops.operands import require_choice
 from nnrun.ops.registry import operator
 from nnrun.ops.rules import agree, in_float32, require
@@ -87,6 +88,7 @@ def RoiAlign(
         samples = [sampling_ratio or math.ceil(length / count) for length, count in zip(extent, bins)]
         if min(samples) <= 0:
             continue
+        require_room((len(region), *bins, *samples), x.dtype)
         lines = [
             s + (np.arange(n * k, dtype=x.dtype) + 0.5) * (e / (n * k))
             for s, e, n, k in zip(start, extent, bins, samples)

@@ -10,12 +10,13 @@ Several results are a tuple from the reference, and a list from a rule.
 """
 
 import inspect
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args, get_origin
 
-from nnrun.graph import Cost, TensorType
+from nnrun.graph import Array, Cost, TensorType
 from nnrun.graph.errors import ModelError
 
 Rule = Callable[..., Any]
@@ -80,6 +81,14 @@ class Operator:
     @cached_property
     def supplied(self) -> tuple[str, ...]:
         return tuple(name for name in SUPPLIED if name in self.signature.parameters)
+
+    @cached_property
+    def most_outputs(self) -> float:
+        """As far as the annotation of the reference's result tells."""
+        result = self.signature.return_annotation
+        if get_origin(result) is tuple and ... not in get_args(result):
+            return len(get_args(result))
+        return 1 if result is Array or get_origin(result) is list else math.inf
 
     def complete(self, inputs: list[Any], attributes: dict[str, Any]) -> dict[str, Any]:
         """Check a node against the signature, and spell out all its attributes."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from nnrun.graph import Array, Cost, Dim, Shape, TensorType, is_float, is_known, type_of
 from nnrun.graph.errors import ShapeError
+from nnrun.graph.limits import require_room
 from nnrun.ops.operands import require_choice
 from nnrun.ops.registry import operator
 from nnrun.ops.rules import in_float32, normal_axis, require
@@ -149,6 +150,7 @@ def _taps(
     else:
         squeeze = stretch.scale if antialias and 0 < stretch.scale < 1 else 1
         reach = math.ceil(RADIUS[mode] / squeeze)
+        require_room((len(at), 2 * reach), at.dtype)
         indices = np.floor(at)[:, None] + np.arange(1 - reach, 1 + reach)
         distances = np.abs(indices - at[:, None]) * squeeze
         weights = np.maximum(1 - distances, 0) if mode == "linear" else cubic_weights(distances, cubic_coeff_a)

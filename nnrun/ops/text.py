@@ -8,6 +8,7 @@ import numpy as np
 
 from nnrun.graph import STRING, Array, Dim, Shape, TensorType, differ
 from nnrun.graph.errors import RunError
+from nnrun.graph.limits import require_within
 from nnrun.ops.operands import require_choice
 from nnrun.ops.registry import free, operator
 from nnrun.ops.rules import broadcast_shape, require, same_shape
@@ -79,8 +80,9 @@ def TfIdfVectorizer(
     sections = enumerate(zip(ngram_counts, [*ngram_counts[1:], len(pool)]), start=1)
     grams = [tuple(pool[at : at + n]) for n, (start, stop) in sections for at in range(start, stop, n)]
     columns = dict(zip(grams, ngram_indexes))
-    lengths = range(min_gram_length, max_gram_length + 1)
-    patterns = [(n, step) for n in lengths for step in (range(1, max_skip_count + 2) if n > 1 else [1])]
+    lengths = range(max(min_gram_length, 1), min(max_gram_length, len(ngram_counts)) + 1)
+    steps = range(1, min(max_skip_count, x.shape[-1]) + 2)
+    patterns = [(n, step) for n in lengths for step in (steps if n > 1 else [1])]
     y = np.zeros((*x.shape[:-1], max(ngram_indexes) + 1), np.float32)
     for row in np.ndindex(x.shape[:-1]):
         tokens = x[row].tolist()
@@ -102,6 +104,7 @@ def ImageDecoder(encoded: Array, *, pixel_format: str = "RGB") -> Array:
     mode, order = {"RGB": ("RGB", [0, 1, 2]), "BGR": ("RGB", [2, 1, 0]), "Grayscale": ("L", [0])}[pixel_format]
     try:
         with Image.open(io.BytesIO(encoded.tobytes()), formats=IMAGE_FORMATS) as picture:
+            require_within("pixels", picture.width * picture.height)
             return np.atleast_3d(np.asarray(picture.convert(mode)))[..., order]
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
         return np.zeros((0, 0, len(order)), np.uint8)  # what ONNX specifies for a stream that cannot be decoded

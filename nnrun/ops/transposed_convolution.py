@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Array, Cost, Dim, Shape, TensorType, differ, is_known
+from nnrun.graph.limits import require_room
 from nnrun.ops.operands import require_choice
 from nnrun.ops.registry import operator
 from nnrun.ops.rules import agree, in_float32, require
-from nnrun.ops.windows import Ints, Window, taps, windows
+from nnrun.ops.windows import MAX_STEP, Ints, Window, taps, windows
 
 
 def transposed_windows(
@@ -34,6 +35,7 @@ def transposed_windows(
     extras = output_padding or (0,) * rank
     targets = output_shape[-rank:] if output_shape else (None,) * rank  # some exporters include batch and channels
     require(len(extras) == len(targets) == rank, f"output_padding and output_shape must suit {rank} spatial axes")
+    require(max(map(abs, extras), default=0) <= MAX_STEP, "output_padding is impossibly large")
     return [
         _transposed(replace(axis, count=count), extra, target, auto_pad)
         for axis, count, extra, target in zip(stated, sizes, extras, targets)
@@ -55,7 +57,9 @@ def _transposed(axis: Window, extra: int, size: Any, auto_pad: str) -> Window:
 
 def _spread(parts: Iterable[Array], lead: Ints, axes: list[Window], dtype: np.dtype) -> Array:
     """Add up what each cell of the kernel contributes, and cut the padding off."""
-    y = np.zeros((*lead, *(max(w.reach, w.before + w.size, 0) for w in axes)), dtype)
+    shape = (*lead, *(max(w.reach, w.before + w.size, 0) for w in axes))
+    require_room(shape, dtype)
+    y = np.zeros(shape, dtype)
     for part, (_, index) in zip(parts, taps(axes)):
         y[index] += part.reshape(*lead, *(w.count for w in axes))
     inside: Any = (..., *(slice(max(w.before, 0), w.before + w.size) for w in axes))

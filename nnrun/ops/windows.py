@@ -12,6 +12,8 @@ from nnrun.graph.limits import require_room
 from nnrun.ops.rules import require
 
 Ints = tuple[int, ...]
+#: Of a stride, a dilation or a pad. Kernels multiply them by sizes in 64 bits, which must not wrap around.
+MAX_STEP = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,11 @@ def windows(
     require(
         min([*strides, *dilations, *filter(is_known, kernel)], default=1) > 0,
         "kernel sizes, strides and dilations must be positive",
+    )
+    require(
+        max(map(abs, [*strides, *dilations, *pads]), default=0) <= MAX_STEP
+        and all((size - 1) * step < 1 << 31 for size, step in zip(kernel, dilations) if is_known(size)),
+        "the kernel, strides, dilations or pads are impossibly large",
     )
     require(auto_pad in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), f"auto_pad cannot be {auto_pad!r}")
     axes = zip(sizes, kernel, strides, dilations, pads[:rank], pads[rank:])

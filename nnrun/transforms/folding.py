@@ -1,11 +1,10 @@
 """Rules that remove work: what is constant, and what changes nothing."""
 
-import math
 from typing import Any
 
 from nnrun.graph import Node, Value
 from nnrun.graph.errors import LimitError, RunError, ShapeError
-from nnrun.graph.limits import limit, require_within
+from nnrun.graph.limits import require_within
 from nnrun.ops import OPERATORS, Emitter, evaluate
 from nnrun.transforms.patterns import scalar
 from nnrun.transforms.rewrite import Rule, rule
@@ -29,7 +28,7 @@ def constant_folding(growth: int, allowance: int) -> Rule:
         if not all(value.weights for value in node.operands) or not all(result.is_static for result in results):
             return None
         size = sum(map(_bytes, node.outputs))
-        if size > min(growth * sum(map(_bytes, node.operands)) + allowance, limit("tensor_bytes")):
+        if size > growth * sum(map(_bytes, node.operands)) + allowance:
             return None
         require_within("folded_bytes", folded := folded + size)
         try:
@@ -42,8 +41,7 @@ def constant_folding(growth: int, allowance: int) -> Rule:
 
 
 def _bytes(value: Value) -> int:
-    """As the limits count them."""
-    return math.prod(filter(None, value.tensor.shape)) * value.tensor.dtype.itemsize if value.tensor.dtype else 0
+    return value.tensor.size * value.tensor.dtype.itemsize if value.tensor.dtype else 0
 
 
 @rule("If(const(condition), ...)")

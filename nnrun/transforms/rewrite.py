@@ -6,6 +6,7 @@
 
 A rule emits what replaces the outputs of its pattern's root, or gives None to decline. The driver sees to it that
 nothing else needs a value inside the pattern, and that the new nodes record the layers that they now stand for.
+A node that cannot run is left as it is, for the run to report, since it may lie in a branch that is never taken.
 """
 
 import ast
@@ -14,8 +15,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from nnrun.graph import Graph, Node, Value
-from nnrun.ops import Emitter
+from nnrun.graph import Graph, Node, Unknown, Value
+from nnrun.graph.errors import LimitError, ShapeError
+from nnrun.ops import Emitter, require_room_for
+from nnrun.ops.evaluate import BAD_OPERANDS
 from nnrun.transforms.patterns import ANY, Match, matches, operators, parse
 from nnrun.transforms.structure import prune
 
@@ -59,15 +62,28 @@ class _Pass:
         for value, copy in zip(old.outputs, self.g.copy(old, [x and self.current(x) for x in old.inputs], **bodies)):
             self.forward(value, copy)
         node = self.g.nodes[-1]
+        try:
+            require_room_for(node, (), [value.type for value in node.outputs])
+        except LimitError:
+            self.g.misfits.add(node)
         for pattern, candidate in self.candidates(node.op):
             for match in filter(self.is_private, matches(pattern, node)):
                 g = Emitter()
                 g.layers = tuple(dict.fromkeys(layer for covered in match.nodes[::-1] for layer in covered.layers))
-                result = candidate.apply(g, node, **match.bindings)
-                if result is not None:
-                    self.replace(self.g.nodes.pop(), [result] if isinstance(result, Value) else result, g.nodes)
+                results = self.attempt(candidate, g, match)
+                if results and not any(self.uses[value] for value in node.outputs[len(results) :]):
+                    self.replace(self.g.nodes.pop(), results, g.nodes)
                     return g.nodes
         return []
+
+    def attempt(self, candidate: Rule, g: Emitter, match: Match) -> Sequence[Value] | None:
+        if not self.g.misfits.isdisjoint(match.nodes):
+            return None
+        try:
+            result = candidate.apply(g, match.nodes[0], **match.bindings)
+        except (Unknown, ShapeError, *BAD_OPERANDS):  # a fault that unknown sizes hid from inference
+            return None
+        return [result] if isinstance(result, Value) else result
 
     def candidates(self, op: str) -> list[tuple[ast.Call, Rule]]:
         if op not in self.by_op:

@@ -11,7 +11,7 @@ from nnrun.exporters.ir.layers.reductions import all_masked
 from nnrun.exporters.ir.table import PREFIX, TRANSLATIONS, translate
 from nnrun.graph import Graph, Node, TensorType, Value
 from nnrun.graph.errors import MissingWeightsError, UnsupportedError
-from nnrun.ops import OPERATORS, Emitter
+from nnrun.ops import OPERATORS, Emitter, require_sound
 from nnrun.transforms.decompose import DECOMPOSITIONS
 from nnrun.transforms.rewrite import rewrite, rule
 
@@ -73,6 +73,7 @@ def _operator_problems(graph: Graph) -> Iterator[tuple[str, str]]:
             if any(uses[op, node.attributes["variable"]] != 1 for op in STATE):
                 yield "a variable that is not read once and written once", str(node)
         elif not node.op.startswith(PREFIX):
+            require_sound(node)
             op = node.op.removeprefix("nnrun.")
             yield f"{op} ({node.obstacle})" if node.obstacle else op, str(node)
 

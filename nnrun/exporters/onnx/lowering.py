@@ -1,5 +1,6 @@
 """Rewriting a graph until one opset can express all of it."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,9 @@ import numpy as np
 from nnrun.exporters.onnx.adapters import Misfit
 from nnrun.exporters.onnx.schemas import Parameter, parameter_at, tensor_name
 from nnrun.exporters.onnx.spelling import spell, spell_form
-from nnrun.graph import OPSET, Graph, Node, Value
+from nnrun.graph import OPSET, Graph, Node, Unknown, Value
 from nnrun.graph.errors import MissingWeightsError, UnsupportedError
-from nnrun.ops import Emitter
+from nnrun.ops import Emitter, require_sound
 from nnrun.transforms.decompose import DECOMPOSITIONS
 from nnrun.transforms.decompose.table import cast
 from nnrun.transforms.rewrite import Rule, rewrite, rule
@@ -41,6 +42,7 @@ def lower(graph: Graph, opset: int, may_raise: bool) -> tuple[Graph, int]:
     for node, reason in misfits.items():
         if isinstance(node.obstacle, MissingWeightsError):
             raise node.obstacle
+        require_sound(node)
         need = f": it needs opset {needs[node]}" if needs[node] else ""
         examples.setdefault(f"{node.op} {reason}".strip(), f"as in {node}{need}")
     listed = "".join(f"\n  {kind}, {example}" for kind, example in examples.items())
@@ -69,8 +71,10 @@ def _rules(opset: int) -> list[Rule]:
         # The standard has recurrent layers that take the batch first, but ONNX Runtime does not.
         if _misfit(node, opset) is None and not node.attributes.get("layout"):
             return None
-        simpler = DECOMPOSITIONS[node.op].apply(g, node) if node.op in DECOMPOSITIONS else None
-        return simpler or _with_casts(g, node, opset)
+        with suppress(Unknown):
+            if node.op in DECOMPOSITIONS and (simpler := DECOMPOSITIONS[node.op].apply(g, node)):
+                return simpler
+        return _with_casts(g, node, opset)
 
     return [make_fit]
 

@@ -6,7 +6,7 @@ from typing import Any, Union, get_args, get_origin
 
 import numpy as np
 
-from nnrun.graph import Graph
+from nnrun.graph import Graph, Type
 from nnrun.graph.errors import ModelError, did_you_mean
 from nnrun.ops import Body, Operator
 
@@ -20,6 +20,7 @@ _ADMITTED: dict[Any, Any] = {
     np.ndarray: np.ndarray,
     np.dtype: np.dtype,
     Body: Graph,
+    **{kind: kind for kind in get_args(Type)},
 }
 
 

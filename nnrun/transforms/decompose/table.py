@@ -28,10 +28,7 @@ def decomposition(op: str) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         @rule(f"{op}(...)")
         def apply(g: Emitter, node: Node) -> Any:
-            try:
-                return function(g, *node.inputs, **node.attributes)
-            except Unknown:
-                return None
+            return function(g, *node.inputs, **node.attributes)
 
         DECOMPOSITIONS[op] = apply
         return function
