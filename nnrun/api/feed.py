@@ -1,5 +1,6 @@
 """Checking what the caller passes against what the model takes."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,6 +19,8 @@ from nnrun.graph import (
     is_float,
 )
 from nnrun.graph.errors import InputError, did_you_mean
+
+FOR_A_PICTURE = "For a picture, `nnrun.read_inputs(model, picture)` makes the tensor, from a path or a Pillow image."
 
 
 def checked_feed(wanted: Mapping[str, Type], given: Mapping[str, Any]) -> list[Data]:
@@ -45,15 +48,18 @@ def _checked(name: str, type: Type, data: Any) -> Data:
         if not isinstance(data, list | tuple):
             raise InputError(f"Input {name!r} is a {type}: pass a list.")
         return [_checked(name, type.element, item) for item in data]
+    if type.dtype != STRING and isinstance(data, str | os.PathLike):
+        raise InputError(f"Input {name!r} takes an array, not a path. {FOR_A_PICTURE}")
     try:
         foreign = hasattr(data, "__dlpack__") and not isinstance(data, np.ndarray)
         array = np.from_dlpack(data) if foreign else np.asarray(data)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"Input {name!r} is not an array: {error}") from error
     if type.dims is not None and (array.ndim != type.ndim or any(map(differ, array.shape, type.dims))):
+        is_picture = type.ndim == 4 and array.ndim in (2, 3) and array.dtype == np.uint8
         raise InputError(
             f"Input {name!r} must have the shape {format_shape(type.dims)}, but has {format_shape(array.shape)}. "
-            "To run the model at another size, give --shape or use Model.resized."
+            + (FOR_A_PICTURE if is_picture else "To run the model at another size, give --shape or use Model.resized.")
         )
     return array if type.dtype is None else _cast(name, array, type.dtype)
 

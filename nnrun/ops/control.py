@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import Array, Cost, Data, Dim, Graph, SequenceType, TensorType, Type, type_of
+from nnrun.graph import Array, Cost, Data, Dim, Graph, Node, SequenceType, TensorType, Type, type_of
 from nnrun.graph.errors import ShapeError
 from nnrun.graph.limits import require_room
-from nnrun.ops.bodies import body_cost, counted, either, may_never_run, result_types, settle
+from nnrun.ops.bodies import any_such, body_cost, counted, either, may_never_run, result_types, settle
 from nnrun.ops.evaluate import Body
 from nnrun.ops.registry import operator
 from nnrun.ops.rules import agree, normal_axis, require
@@ -167,6 +167,19 @@ def scan_operands(
             length = agree(dims.pop(normal_axis(axis, len(dims))), length, "the lengths of the scanned inputs")
         slices.append(TensorType(x.dtype, None if dims is None else tuple(dims)))
     return state, [*slices, *captured], length
+
+
+def entering(node: Node, inputs: Sequence[Type | None]) -> list[Type]:
+    """The types of the inputs of an If's, Loop's or Scan's bodies, in any iteration."""
+    operands = [any_such(type or TensorType()) for type in inputs]
+    if node.op == "If":
+        return operands[1:]
+    if node.op == "Scan":
+        state, others, _ = scan_operands(operands, **node.attributes)
+        return [*settle(node.bodies["body"], (), state, others, first=0)[0], *others]
+    initial, captured = _cut(operands[2:], node.attributes["captures"])
+    carried, _ = settle(node.bodies["body"], COUNTER_AND_CONDITION, initial, captured, first=1)
+    return [*COUNTER_AND_CONDITION, *carried, *captured]
 
 
 def _cut(items: Sequence[Any], last: int) -> tuple[Sequence[Any], Sequence[Any]]:

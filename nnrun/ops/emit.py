@@ -1,16 +1,18 @@
 """Building graphs, with types inferred as each node is added."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nnrun.graph import STRING, Graph, Layer, Node, TensorType, Type, Value, Weights, is_float
+from nnrun.graph import STRING, Dim, Graph, Layer, Node, TensorType, Type, Value, Weights, is_float, is_known
 from nnrun.graph.errors import Error, ShapeError
 from nnrun.graph.limits import require_within
 from nnrun.graph.names import name_everything
+from nnrun.ops.control import entering
+from nnrun.ops.evaluate import BAD_OPERANDS
 from nnrun.ops.infer import infer
 from nnrun.ops.registry import OPERATORS
 
@@ -123,6 +125,7 @@ class Emitter:
         require_within("nodes", len(self.nodes) + 1)
         if node.bodies:
             require_within("nesting", node.nesting)
+            node.attributes = node.attributes | {name: _refreshed(node, body) for name, body in node.bodies.items()}
         try:
             types = infer(node, node.input_types)
         except ShapeError:
@@ -134,3 +137,29 @@ class Emitter:
             value.type, value.producer = inferred, node
         self.nodes.append(node)
         return node.outputs
+
+
+def _refreshed(node: Node, body: Graph) -> Graph:
+    """The body without any size that its inputs no longer have, after a resize or an edit. Rewrites would fold it."""
+    if not any(is_known(size) for x in body.inputs for size in x.tensor.dims or ()):
+        return body
+    actual: list[Type] = []
+    if node.op in ("If", "Loop", "Scan"):
+        with suppress(ShapeError, *BAD_OPERANDS):
+            actual = entering(node, node.input_types)
+    types = list(map(_corrected, (x.type for x in body.inputs), [*actual, *[TensorType()] * len(body.inputs)]))
+    if all(x.type is type for x, type in zip(body.inputs, types)):
+        return body
+    g = Emitter()
+    g.inputs = [Value(x.name, type, aliases=x.aliases) for x, type in zip(body.inputs, types)]
+    copies = g.inline(body, g.inputs)
+    return g.finish({name: copies[y] for name, y in body.outputs.items()})
+
+
+def _corrected(declared: Type, actual: Type) -> Type:
+    if not isinstance(declared, TensorType) or declared.dims is None:
+        return declared
+    known = actual.dims if isinstance(actual, TensorType) else None
+    dims = tuple(Dim() for _ in declared.dims) if known is None else known
+    holds = len(dims) == declared.ndim and all(a == b or not is_known(a) for a, b in zip(declared.dims, dims))
+    return declared if holds else TensorType(declared.dtype, dims)

@@ -1,7 +1,8 @@
 """Giving a model other input sizes, also one that was exported with fixed ones."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from numbers import Integral
 
 from nnrun.graph import Graph, Node, Shape, TensorType, Value, format_shape
 from nnrun.graph.errors import InputError, ShapeError, did_you_mean
@@ -16,10 +17,12 @@ def resized(graph: Graph, shapes: Mapping[str, Sequence[int]], batch: int | None
     for name, shape in shapes.items():
         if name not in inputs:
             raise InputError(f"The model has no input named {name!r}.{did_you_mean(name, inputs)}")
+        if not isinstance(shape, Collection) or not all(isinstance(size, Integral) for size in shape):
+            raise InputError(f"A shape is a list of whole numbers, such as (1, 3, 224, 224), not {shape!r}.")
         old = inputs[name].tensor
         if min(shape, default=0) < 0 or (old.dims is not None and len(shape) != old.ndim):
             raise InputError(f"Input {name!r} is {format_shape(old.dims)}, and cannot be {format_shape(tuple(shape))}.")
-        types[name] = TensorType(old.dtype, tuple(shape))
+        types[name] = TensorType(old.dtype, tuple(map(int, shape)))
     if batch is not None:
         if batch < 1:
             raise InputError(f"The batch size must be positive, not {batch}.")
@@ -61,10 +64,10 @@ def _adapted(g: Emitter, node: Node, new: list, batch: int) -> list:
         axes = node.attributes["axes"] or range(len(before))
         sizes = [after[a] if size == before[a] else size for a, size in zip(axes, new[3].tensor.sizes())]
         return [*new[:3], g.constant(sizes, "int64")]
-    if node.op == "Concat" and node.attributes["axis"] % len(result) and result[0] == 1:
+    joins_samples = node.op == "Concat" and node.attributes["axis"] % len(result) and result[0] == 1
+    if joins_samples and any(x.tensor.shape[0] == batch for x in new):
         # A constant that is joined to every sample, like a class token.
-        if any(x.tensor.shape[0] == batch for x in new):
-            return [x if x.tensor.shape[0] == batch else g.Expand(x, [batch, *x.tensor.shape[1:]]) for x in new]
+        return [x if x.tensor.shape[0] == batch else g.Expand(x, [batch, *x.tensor.shape[1:]]) for x in new]
     return new
 
 

@@ -33,3 +33,9 @@ def test_a_lossy_cast_is_refused(dtype, given):
 def test_inputs_go_by_name(given, message):
     with pytest.raises(nnrun.Error, match=message):
         negated(X, given)
+
+
+@pytest.mark.parametrize("picture", ["cat.png", np.zeros((4, 5, 3), np.uint8)])
+def test_a_picture_is_pointed_to_read_inputs(picture):
+    with pytest.raises(nnrun.Error, match=r"For a picture, `nnrun\.read_inputs"):
+        negated(X, {"x": picture})

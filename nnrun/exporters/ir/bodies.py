@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from nnrun.graph import Graph, Node, TensorType, Type, Value
+from nnrun.graph import Graph, Node, Type, Value
 from nnrun.graph.errors import ShapeError
 from nnrun.ops import Emitter
-from nnrun.ops.bodies import any_such, settle
-from nnrun.ops.control import COUNTER_AND_CONDITION, scan_operands
+from nnrun.ops.control import entering
 
 
 def with_typed_bodies(graph: Graph, types: Sequence[Type]) -> Graph:
@@ -34,17 +33,6 @@ def _copy(g: Emitter, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
 def _typed(node: Node, operands: list[Value | None]) -> dict[str, Graph]:
     if node.op in ("If", "Loop", "Scan"):
         with suppress(ShapeError):  # a body that never runs need not fit
-            types = _entering(node, [any_such(x.type) if x else TensorType() for x in operands])
+            types = entering(node, [x and x.type for x in operands])
             return {name: with_typed_bodies(body, types) for name, body in node.bodies.items()}
     return {}
-
-
-def _entering(node: Node, operands: list[Type]) -> list[Type]:
-    if node.op == "If":
-        return operands[1:]
-    if node.op == "Scan":
-        state, others, _ = scan_operands(operands, **node.attributes)
-        return [*settle(node.bodies["body"], (), state, others, first=0)[0], *others]
-    end = len(operands) - node.attributes["captures"]
-    carried, _ = settle(node.bodies["body"], COUNTER_AND_CONDITION, operands[2:end], operands[end:], first=1)
-    return [*COUNTER_AND_CONDITION, *carried, *operands[end:]]
