@@ -17,6 +17,7 @@ from nnrun.importers.source import Source, Stamp
 from nnrun.ops import OPERATORS
 
 PACKAGE = Path(nnrun.__file__).parent
+SECOND = 10**9
 
 
 def entry_name(source: Source) -> str:
@@ -46,5 +47,5 @@ def has_own_operators() -> bool:
 
 def has_settled(stamp: Stamp, since: int) -> bool:
     """Whether any change after this time shows in the stamp. A file's clock ticks in milliseconds, or in seconds."""
-    tick = 2.0 if stamp.modified % 10**9 == 0 else 0.02
-    return not since - tick * 1e9 < max(stamp.modified, stamp.changed) < time.time_ns() + tick * 1e9
+    tick = 2 * SECOND if stamp.changed % SECOND == 0 else SECOND // 50
+    return not any(since - tick < moment < time.time_ns() + tick for moment in (stamp.modified, stamp.changed))

@@ -1,0 +1,43 @@
+import json
+
+import pytest
+
+import nnrun
+from nnrun.api import devices
+from nnrun.engine.cpu import target
+from tests.cli.support import DIGITS, SEVEN, run
+
+
+def test_the_cpu_is_described():
+    cpu = nnrun.devices()[0]
+    assert (cpu.name, cpu.available, cpu.has_kernels, cpu.problem, cpu.precisions) == ("cpu", True, True, "", ("f32",))
+    assert cpu.cores >= 1 and cpu.processor in run("devices").stdout and cpu.tile in run("devices").stdout
+    assert [device["name"] for device in json.loads(run("devices", "--json").stdout)] == ["cpu", "cuda"]
+
+
+def test_numpy_and_llvm_agree_on_the_widest_vectors():
+    features = target.host().features.split(",")
+    assert target.host_tile().lanes == (16 if "+avx512f" in features else 8 if "+avx" in features else 4)
+
+
+def test_it_says_why_kernels_do_not_load(monkeypatch):
+    def refuse(_):
+        raise OSError("executable memory is forbidden")
+
+    monkeypatch.setattr(devices, "library_for", refuse)
+    cpu = nnrun.devices()[0]
+    assert cpu.available and not cpu.has_kernels
+    assert "executable memory is forbidden" in run("devices").stdout
+
+
+@pytest.mark.parametrize("command", ["infer", "bench", "profile"])
+def test_cuda_is_refused_in_the_words_of_the_list(command):
+    cuda = nnrun.devices()[1]
+    assert not cuda.available and "Use --device cpu" in cuda.problem and cuda.problem in run("devices").stdout
+    result = run(command, DIGITS, SEVEN, "--device", "cuda", status=1)
+    assert (result.stdout, result.stderr.splitlines()[-1]) == ("", f"Error: {cuda.problem}")
+
+
+@pytest.mark.parametrize("precision", ["bf16", "f16"])
+def test_narrow_precisions_are_refused(precision):
+    assert "Use --precision f32" in run("infer", DIGITS, SEVEN, "--precision", precision, status=1).stderr
