@@ -3,7 +3,7 @@
 A fusion runs where its last node stood. Only that node's result may be needed outside it, which `_next` sees to.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nnrun.engine.expressions import Expression, expression
 from nnrun.engine.facts import Facts
@@ -53,13 +53,16 @@ class Attention(Fusion):
 
 @dataclass(kw_only=True)
 class Separable(Fusion):
-    """A depthwise convolution and the pointwise one that follows it."""
+    """A depthwise convolution, the pointwise one that follows it, and perhaps one that comes before it."""
 
+    expand: Fusion | None
     depthwise: Fusion
-    pointwise: Fusion
+    project: Fusion
 
     def parts(self) -> list[Fusion]:
-        return [self.depthwise, self.pointwise]
+        if self.expand is None:
+            return [self.depthwise, self.project]
+        return [self.expand, replace(self, nodes=self.nodes[len(self.expand.nodes) :], expand=None)]
 
 
 def fused(nodes: list[Node], facts: Facts) -> list[Fusion]:
@@ -147,15 +150,24 @@ class _Fuser:
             fusion.nodes.append(user)
         return fusion
 
-    def _after_depthwise(self, fusion: Fusion) -> Fusion:
-        source = fusion.input.producer
-        before = self.by_last.get(source) if source and self.facts.sole_user(fusion.input) else None
-        if not (before and _is_pointwise(self.facts, fusion.first) and fusion.residual is not fusion.input):
-            return fusion
-        if type(before) is not Fusion or not is_depthwise(self.facts, before.first):
-            return fusion
-        del self.by_last[before.nodes[-1]]
-        return Separable(before.nodes + fusion.nodes, depthwise=before, pointwise=fusion)
+    def _after_depthwise(self, project: Fusion) -> Fusion:
+        middle = self._source_of(project) if _is_pointwise(self.facts, project.first) else None
+        if middle is None or not is_depthwise(self.facts, middle.first):
+            return project
+        expand = self._source_of(middle)
+        if expand and (expand.residual or not _is_pointwise(self.facts, expand.first)):
+            expand = None
+        before = [part for part in (expand, middle) if part]
+        for part in before:
+            del self.by_last[part.nodes[-1]]
+        nodes = [node for part in (*before, project) for node in part.nodes]
+        return Separable(nodes, expand=expand, depthwise=middle, project=project)
+
+    def _source_of(self, fusion: Fusion) -> Fusion | None:
+        """The plain float32 fusion whose result is needed only as this one's input."""
+        producer = fusion.input.producer
+        source = self.by_last.get(producer) if producer and self.facts.sole_user(fusion.input) else None
+        return source if type(source) is Fusion and self.facts.is_native(*source.first.inputs) else None
 
     def _scaled_product(self, first: Node) -> Fusion | None:
         """An integer product with constant weights, whose result becomes float32 and is scaled by column."""

@@ -42,6 +42,14 @@ def separable(stride):
     return lambda g, x: conv(19, 70, 1, 1)(g, g.HardSwish(first(g, x)))
 
 
+def bottleneck(stride):
+    def build(g, x):
+        y = separable(stride)(g, g.Relu(conv(70, 19, 1, 1)(g, x)))
+        return g.Add(x, y) if stride == 1 else y
+
+    return build
+
+
 def integers(*shape, dtype=np.int8):
     return (noise(*shape) * 90).clip(-128, 127).astype(np.int8).view(dtype)
 
@@ -98,6 +106,10 @@ CASES = {
         "dilated": (conv(3, 3, 3, 3, group=3, pads=(4, 4, 4, 4), dilations=(4, 4)), [(1, 3, 3, 18)]),
         "all padding": (conv(8, 8, 1, 1, group=8, pads=(2, 2, 2, 2)), [(1, 8, 2, 2)]),
         "1-d": (then(conv(256, 256, 3, group=256, pads=(1, 1)), lambda g, y: g.HardSwish(y)), [(1, 256, 17)]),
+    },
+    "bottleneck": {
+        "residual": (bottleneck(1), [(3, 19, 83, 67)]),
+        "strided": (bottleneck(2), [(1, 19, 131, 127)]),
     },
     "separable": {
         "residual": (then(separable(1), residual_relu), [(2, 70, 37, 41), (2, 19, 37, 41)]),

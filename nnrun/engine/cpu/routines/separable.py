@@ -1,46 +1,87 @@
-"""A depthwise convolution and its pointwise successor, a band of rows at a time, with no tensor between them."""
+"""A depthwise convolution and its pointwise neighbours, a band of rows at a time, with no tensor between them."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from nnrun.engine.cpu.routines.convolution import convolve, depthwise_weights, filter_panels, geometry, image_output
 from nnrun.engine.cpu.routines.elementwise import dense_along
 from nnrun.engine.cpu.routines.finish import finish_of
-from nnrun.engine.cpu.routines.sliding import slide
+from nnrun.engine.cpu.routines.sliding import ONE_CELL, slide
 from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import Fusion, Separable
 from nnrun.engine.views import FLOAT, View, ending_with
-from nnrun.graph import format_shape
+from nnrun.graph import Array, format_shape
+from nnrun.ops.windows import Window
 
-#: Bytes in a band. A tensor of less than two for each thread stays in the cache anyway.
+#: Bytes in a band of the depthwise result. A tensor of less than two for each thread stays in the cache anyway.
 BAND = 64 << 10
+#: Rows that neighbouring bands share are expanded twice. That pays once the tensor is too large for any cache.
+EXPANDED_BAND, LARGE = 256 << 10, 4 << 20
+CHANNELS_LAST = ending_with(1, 4)
 
 
 def separable(draft: Draft, fusion: Fusion) -> str | None:
-    if not isinstance(fusion, Separable):
+    assert isinstance(fusion, Separable)
+    expand, middle, project = fusion.expand, fusion.depthwise, fusion.project
+    axes = geometry(draft, middle.first)
+    if axes is None or len(axes) != 2 or not all(geometry(draft, part.first) for part in (expand, project) if part):
         return None
-    first, second = fusion.depthwise, fusion.pointwise
-    axes, plain = geometry(draft, first.first), geometry(draft, second.first)
-    if axes is None or plain is None or len(axes) != 2:
+    band = _band(draft, fusion, axes[0])
+    if band is None:
         return None
-    batch, channels, height, width = shape = draft.shape(first.result)
-    band = max(BAND // (width * channels * FLOAT), 1)
-    worthwhile = batch * height >= 2 * band * draft.threads
-    if draft.choose(f"bands for separable {format_shape(shape)}", *["yes", "no"][:: 1 if worthwhile else -1]) == "no":
-        return None
-    band = -(-height // -(-height // band))
+    batch, channels, height, width = draft.shape(middle.result)
     images, rows = np.indices((batch, -(-height // band))).reshape(2, -1) * [[1], [band]]
     counts = np.minimum(height - rows, band)
 
-    def part(view: View) -> View:
-        return view.sliced(0, 0, 1).sliced(2, 0, band).moved(images * view.strides[0] + rows * view.strides[2])
+    def strip(view: View, first_rows: Array | int, count: int) -> View:
+        return view.sliced(0, 0, 1).sliced(2, 0, count).moved(images * view.strides[0] + first_rows * view.strides[2])
 
-    x = dense_along(draft, draft.view(first.input), 1)
-    inner = finish_of(draft, first, channels)
-    y, outer = image_output(draft, second)
-    outer.residual = outer.residual and part(outer.residual)
+    x = dense_along(draft, draft.view(fusion.input), 1)
+    y, last = image_output(draft, project)
     with draft.chained(len(rows)):
-        between = draft.temporary((1, channels, band, width), ending_with(1, 4))
-        image = x.sliced(0, 0, 1).moved(images * x.strides[0])
-        slide(draft, "weighted_sum", image, between, axes, inner, *depthwise_weights(draft, first), band=(rows, counts))
-        convolve(draft, between, filter_panels(draft, second), part(y), outer, 1, plain, counts * width)
-    return f"separable {draft.tile}"
+        image = strip(x, 0, x.shape[2])
+        if expand:
+            down = axes[0]
+            tops = np.clip(rows * down.stride - down.before, 0, down.size - 1)
+            ends = np.clip((rows + counts - 1) * down.stride - down.before + down.span, tops + 1, down.size)
+            image = draft.temporary((1, channels, int((ends - tops).max()), x.shape[3]), CHANNELS_LAST)
+            source, finish = strip(x, tops, image.shape[2]), finish_of(draft, expand, channels)
+            convolve(
+                draft,
+                source,
+                filter_panels(draft, expand),
+                image,
+                finish,
+                1,
+                [ONE_CELL] * 2,
+                (ends - tops) * x.shape[3],
+            )
+            image = image.moved(-tops * image.strides[2])
+        between, finish = draft.temporary((1, channels, band, width), CHANNELS_LAST), finish_of(draft, middle, channels)
+        slide(
+            draft, "weighted_sum", image, between, axes, finish, *depthwise_weights(draft, middle), band=(rows, counts)
+        )
+        last = replace(last, residual=last.residual and strip(last.residual, rows, band))
+        convolve(
+            draft, between, filter_panels(draft, project), strip(y, rows, band), last, 1, [ONE_CELL] * 2, counts * width
+        )
+    return f"{'bottleneck' if expand else 'separable'} {draft.tile}"
+
+
+def _band(draft: Draft, fusion: Separable, down: Window) -> int | None:
+    """Rows of the result for each task, or None if the parts are better run one by one."""
+    batch, channels, height, width = shape = draft.shape(fusion.depthwise.result)
+    if fusion.expand:
+        row = channels * draft.shape(fusion.input)[3] * FLOAT
+        band = max((EXPANDED_BAND // row - down.span) // down.stride + 1, 2)
+        worthwhile = batch * down.size * row > LARGE
+    else:
+        band = max(BAND // (width * channels * FLOAT), 1)
+        worthwhile = batch * height >= 2 * band * draft.threads
+    question = (
+        f"bands for {len(fusion.nodes)} layers, {format_shape(draft.shape(fusion.input))} to {format_shape(shape)}"
+    )
+    if draft.choose(question, *(("yes", "no") if worthwhile else ("no", "yes"))) == "no":
+        return None
+    return -(-height // -(-height // band))
