@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import SMALL, Cost, Data, Graph, Node, TensorType, Type, Unknown, Value, is_known
+from nnrun.graph import SMALL, STRING, Cost, Data, Graph, Node, TensorType, Type, Unknown, Value, is_known
 from nnrun.graph.errors import Error, LimitError, ShapeError
 from nnrun.graph.limits import require_room
 from nnrun.ops.evaluate import BAD_OPERANDS, evaluate, in_context, keywords
@@ -82,6 +82,8 @@ def _apply_rules(operator: Operator, inputs: Sequence[Any], attributes: dict[str
         except Unknown:
             return [None] * count
 
+    if not operator.takes_strings and any(getattr(x, "dtype", None) == STRING for x in inputs):
+        raise ShapeError("it takes numbers, not strings")
     if operator.type_rule:
         return [found or TensorType() for found in attempt(operator.type_rule)]
     if callable(operator.dtype) and not isinstance(operator.dtype, type):

@@ -24,6 +24,13 @@ Rule = Callable[..., Any]
 #: Keyword parameters that are not attributes. A function that declares one is given the number of outputs that its
 #: node has, the Session's State, or its bodies as graphs.
 SUPPLIED = ("outputs", "state", "graphs")
+#: The operators that work on strings, other than those that only move data. NumPy would do arithmetic on them as Python
+#: does, and corrupts its heap when a matrix product of objects fails.
+TAKE_STRINGS = {
+    *("Cast", "CastLike", "Equal", "If", "LabelEncoder", "Loop", "NonZero", "OneHot", "RegexFullMatch", "Resize"),
+    *("Scan", "ScatterElements", "ScatterND", "SequenceMap", "StringConcat", "StringNormalizer", "StringSplit"),
+    *("RandomNormalLike", "RandomUniformLike", "TfIdfVectorizer", "Unique", "Where"),
+}
 
 
 def per_element(y: TensorType, *_: Any, **__: Any) -> Cost:
@@ -89,6 +96,11 @@ class Operator:
         if get_origin(result) is tuple and ... not in get_args(result):
             return len(get_args(result))
         return 1 if result is Array or get_origin(result) is list else math.inf
+
+    @cached_property
+    def takes_strings(self) -> bool:
+        is_the_users = not getattr(self.reference, "__module__", "").startswith("nnrun.")
+        return self.cost_rule is free or self.name in TAKE_STRINGS or is_the_users
 
     def complete(self, inputs: list[Any], attributes: dict[str, Any]) -> dict[str, Any]:
         """Check a node against the signature, and spell out all its attributes."""
