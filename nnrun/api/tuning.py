@@ -37,7 +37,8 @@ def tune(
     model._reveal("tune it")
     if rounds < LEAST_ROUNDS:
         raise InputError(f"Tuning takes at least {LEAST_ROUNDS} rounds to tell a gain from noise, not {rounds}.")
-    with Session(model, **settings | {"tuning": {}}) as session:
+    settings["tuning"] = {}
+    with Session(model, **settings) as session:
         engine = session._engine
         if engine.library is None:
             raise UnsupportedError("Tuning chooses between compiled kernels, and none are in use. See `nnrun devices`.")

@@ -84,7 +84,7 @@ class CompiledModel:
 
     def _new_arrays(self, missed: set[str]) -> dict[str, Array]:
         present = {*self._entry.arrays, *(self._added or ())}
-        forms, packed, plain = {}, set(), set()
+        forms, packed, plain = {}, set[Weights](), set()
         for form, array in list(self.prepared.packed.items()):
             # What is made from nothing but small weights is as quickly made again.
             if not self._keys.keys().isdisjoint(form[1:]) and (key := self._key_of(form)) not in present:

@@ -39,7 +39,7 @@ class Target:
 
 def host_features() -> list[str]:
     """As NumPy found them when it was imported. Asking LLVM would mean loading it."""
-    from numpy._core._multiarray_umath import __cpu_features__
+    from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
     return [name for name, is_present in __cpu_features__.items() if is_present]
 
