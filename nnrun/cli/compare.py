@@ -21,6 +21,7 @@ from nnrun.cli.shared import (
     size_options,
 )
 from nnrun.cli.shared.options import FILE, given, group
+from nnrun.cli.shared.running import DEVICE, PRECISION
 
 #: The settings that change results, which each side has for itself.
 PER_SIDE = ("device", "precision", "reference", "fusion")
@@ -28,8 +29,8 @@ PER_SIDE = ("device", "precision", "reference", "fusion")
 first_side_options = group(
     "first",
     lambda **values: {name.removeprefix("a_"): value for name, value in given(**values).items()},
-    click.Option(["--a-device"], type=click.Choice(["cpu", "cuda"]), help="As --device, for A."),
-    click.Option(["--a-precision"], type=click.Choice(["f32", "bf16", "f16"]), help="As --precision, for A."),
+    click.Option(["--a-device"], type=DEVICE, help="As --device, for A."),
+    click.Option(["--a-precision"], type=PRECISION, help="As --precision, for A."),
     click.Option(["--a-reference"], is_flag=True, default=None, help="As --reference, for A."),
     click.Option(["--a-fusion/--a-no-fusion"], default=None, help="As --no-fusion, for A."),
 )
@@ -76,8 +77,11 @@ def compare(
       nnrun compare samples/digits.onnx samples/seven.png --reference
     """
     from nnrun.api.comparison.sides import is_saved
-    from nnrun.cli.shared.comparisons import print_comparison
+    from nnrun.cli.shared.comparisons import note_unpaired, print_comparison
     from nnrun.exporters.wording import running_on
+
+    def load(model: str, weights: Path | None) -> nnrun.Model:
+        return sizes.apply(replace(opener, weights=weights).load(model))
 
     if b and _is_input(b):
         inputs, b = (b, *inputs), a
@@ -86,13 +90,11 @@ def compare(
         raise click.UsageError("At least one of A and B must be a model.")
     theirs: nnrun.Session | str = b
     if is_saved(b):
-        model = sizes.apply(replace(opener, weights=a_weights or opener.weights).load(a))
+        model = load(a, a_weights or opener.weights)
         ours, how = nnrun.Session(model, **settings | first), "saved tensors"
     else:
         other = sizes.apply(opener.load(b))
-        model = (
-            other if (a, a_weights) == (b, opener.weights) else sizes.apply(replace(opener, weights=a_weights).load(a))
-        )
+        model = other if (a, a_weights) == (b, opener.weights) else load(a, a_weights)
         ours = nnrun.Session(model, **{name: settings[name] for name in settings if name not in PER_SIDE} | first)
         theirs = nnrun.Session(other, **settings)
         how = running_on(theirs.settings)
@@ -101,12 +103,7 @@ def compare(
     feed = nnrun.read_inputs(model, inputs, recipe=recipe) if inputs or not is_saved(b) else None
     result = nnrun.compare(ours, theirs, feed, **given(rtol=rtol, atol=atol))
 
-    for side, names in zip("AB", result.unpaired):
-        if names:
-            more = f" and {len(names) - 5:,} more" if names[5:] else ""
-            note(
-                f"In {side}, these have no counterpart and were not compared: {', '.join(map(repr, names[:5]))}{more}."
-            )
+    note_unpaired(result)
     if as_json:
         echo_json(asdict(result), indent=2)
     else:

@@ -47,7 +47,7 @@ def _accept_common_options(command: click.Command) -> None:
 
 
 @click.group("nnrun", cls=Commands, params=[DEBUG], context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(getattr(nnrun, "__version__", None), message="nnrun %(version)s")
+@click.version_option(nnrun.__version__, message="nnrun %(version)s")
 def main() -> None:
     """Run, inspect and convert OpenVINO IR and ONNX models.
 

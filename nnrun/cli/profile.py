@@ -56,13 +56,12 @@ def profile(
     Example:
       nnrun profile samples/digits.xml -o report.html
     """
-    from nnrun.api.inputs import read_inputs
     from nnrun.api.profiling import report_format
 
     formats = {path: report_format(path) for path in outputs} | ({trace: "trace"} if trace else {})
     loaded = sizes.apply(opener.load(model))
     with nnrun.Session(loaded, **settings) as session:
-        feed = read_inputs(loaded, inputs, recipe=recipe)
+        feed = nnrun.read_inputs(loaded, inputs, recipe=recipe)
         result = nnrun.profile(session, feed, **given(iterations=iterations, warmup=warmup))
     result = replace(result, model=Path(model).name)  # exporters tend to give every graph the same name
     for path, format in formats.items():

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from nnrun.api.comparison import Comparison, TensorComparison
+from nnrun.cli.shared.printing import note
 from nnrun.cli.shared.tables import Row, print_facts, print_lines, print_table
 from nnrun.exporters.wording import plural
 
@@ -10,6 +11,13 @@ from nnrun.exporters.wording import plural
 SHORT, NEAR = 20, 3
 #: Layers that are listed for each side of the first difference.
 LISTED = 6
+
+
+def note_unpaired(result: Comparison) -> None:
+    for side, names in zip("AB", result.unpaired):
+        if names:
+            listed, more = ", ".join(map(repr, names[:5])), f" and {len(names) - 5:,} more" if names[5:] else ""
+            note(f"In {side}, these have no counterpart and were not compared: {listed}{more}.")
 
 
 def print_comparison(result: Comparison, sides: dict[str, str], everything: bool) -> None:

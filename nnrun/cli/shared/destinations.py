@@ -10,7 +10,7 @@ from typing import TextIO
 import click
 
 import nnrun
-from nnrun.cli.shared.options import FILE, FILE_OR_DASH, group
+from nnrun.cli.shared.options import FILE, FILE_OR_DASH, as_wrong_usage, group
 
 #: These are written a result at a time, like standard output.
 TEXT_FORMATS = {".csv": "csv", ".json": "json", ".jsonl": "json"}
@@ -31,7 +31,7 @@ class Destinations:
         if "-" in self.targets and sys.stdout.isatty():
             raise click.UsageError("`-o -` writes a .npy to standard output. Send it to a pipe or a file.")
         for target in self.targets:
-            if Path(target).suffix.lower() in TEXT_FORMATS and ("{name}" in target or "{index}" in target):
+            if _text_format(target) and ("{name}" in target or "{index}" in target):
                 raise click.UsageError(f"All results go to one {Path(target).suffix} file, so {target} cannot vary.")
 
     @contextmanager
@@ -41,10 +41,7 @@ class Destinations:
 
         shown = "json" if self.json else "csv" if self.csv else "npy" if "-" in self.targets else "text"
         print_result = printer(shown, self.with_outputs)
-        texts = {
-            Path(target): kind for target in self.targets if (kind := TEXT_FORMATS.get(Path(target).suffix.lower()))
-        }
-        printers = {path: printer(kind, self.with_outputs) for path, kind in texts.items()}
+        printers = {Path(x): printer(format, self.with_outputs) for x in self.targets if (format := _text_format(x))}
         files: dict[Path, TextIO] = {}
         with ExitStack() as stack:
             savers = [stack.enter_context(saver) for saver in self._savers()]
@@ -63,19 +60,19 @@ class Destinations:
             yield emit
 
     def _savers(self) -> "list[nnrun.Saver]":
-        others = [
-            target for target in self.targets if target != "-" and Path(target).suffix.lower() not in TEXT_FORMATS
-        ]
+        others = [target for target in self.targets if target != "-" and not _text_format(target)]
         parts = [*((target, "outputs") for target in others), (self.save_input, "feed"), (self.dump_dir, "layers")]
         return [_saver(target, part) for target, part in parts if target is not None]
 
 
+def _text_format(target: str) -> str | None:
+    return TEXT_FORMATS.get(Path(target).suffix.lower())
+
+
 def _saver(target: str | Path, part: str) -> "nnrun.Saver":
-    try:
+    others = " Text goes to a .csv or a .jsonl, and a file for each input to 'FOLDER/{name}.png'."
+    with as_wrong_usage(others if part == "outputs" else ""):
         return nnrun.Saver(target, part)
-    except nnrun.Error as error:
-        more = " Text goes to a .csv or a .jsonl, and a file for each input to 'FOLDER/{name}.png'."
-        raise click.UsageError(f"{error}{more if part == 'outputs' else ''}") from error
 
 
 destination_options = group(

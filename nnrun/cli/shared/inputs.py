@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import click
 
 import nnrun
-from nnrun.cli.shared.options import FILE, FILE_OR_DASH, group, numbers
+from nnrun.cli.shared.options import FILE, FILE_OR_DASH, as_wrong_usage, group, numbers
 
+# Repeated from the library, so that help does not wait for NumPy.
 PRESETS = ["imagenet", "yolov5", "yolov8", "yolox"]
 HEADS = ["raw", "classes", "ssd", "yolov5", "yolov8", "yolox"]
 
@@ -15,10 +16,8 @@ inputs_argument = click.argument("inputs", nargs=-1, metavar="[INPUT]...", type=
 
 
 def _chosen(**choices: Any) -> "nnrun.Recipe":
-    try:
+    with as_wrong_usage():
         return nnrun.Recipe(**choices)
-    except nnrun.Error as error:
-        raise click.UsageError(str(error)) from error
 
 
 def _recipe(preset: str | None, file: Path | None, **choices: Any) -> "nnrun.Recipe":
@@ -57,6 +56,7 @@ class Answers(NamedTuple):
     recipe: "nnrun.Recipe"
 
 
+#: The command receives `answers`.
 answer_options = group(
     "answers",
     lambda labels, **choices: Answers(labels and nnrun.read_labels(labels), _chosen(**choices)),

@@ -2,7 +2,8 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -39,6 +40,15 @@ def given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
+@contextmanager
+def as_wrong_usage(advice: str = "") -> Iterator[None]:
+    """For a check that the library makes on options alone."""
+    try:
+        yield
+    except nnrun.Error as error:
+        raise click.UsageError(f"{error}{advice}") from error
+
+
 def numbers(text: str) -> tuple[float, ...]:
     try:
         return tuple(map(float, text.strip("[]()").split(",")))
@@ -52,6 +62,14 @@ def cores(text: str) -> tuple[int, ...]:
     if not all(spans):
         raise ValueError(f"{text!r} is not a list of cores such as 0,2,4-7.")
     return tuple(core for span in spans for core in span)
+
+
+def named_shape(text: str) -> tuple[str, tuple[int, ...]]:
+    name, _, sizes = text.rpartition("=")
+    sizes = sizes.strip("[]()").replace(" ", "")
+    if not re.fullmatch(r"(\d+([,x]\d+)*)?", sizes):
+        raise ValueError(f"{text!r} is not a shape such as 1x3x224x224 or NAME=1,3,224,224.")
+    return name, tuple(map(int, re.findall(r"\d+", sizes)))
 
 
 def _set_limits(ctx: click.Context, _: click.Parameter, settings: tuple[str, ...]) -> None:
@@ -74,11 +92,3 @@ LIMIT = click.Option(
     callback=_set_limits,
     help="Change a limit on what a file may ask for, such as tensor_bytes=32e9 or iterations=inf. Repeatable.",
 )
-
-
-def named_shape(text: str) -> tuple[str, tuple[int, ...]]:
-    name, _, sizes = text.rpartition("=")
-    sizes = sizes.strip("[]()").replace(" ", "")
-    if not re.fullmatch(r"(\d+([,x]\d+)*)?", sizes):
-        raise ValueError(f"{text!r} is not a shape such as 1x3x224x224 or NAME=1,3,224,224.")
-    return name, tuple(map(int, re.findall(r"\d+", sizes)))

@@ -7,6 +7,8 @@ import click
 import nnrun
 from nnrun.cli.shared.options import FILE, cores, given, group, named_shape
 
+DEVICE, PRECISION = click.Choice(["cpu", "cuda"]), click.Choice(["f32", "bf16", "f16"])
+
 
 @dataclass(frozen=True)
 class Sizes:
@@ -37,8 +39,8 @@ size_options = group(
 
 ENGINE = [
     click.Option(["--threads"], type=click.IntRange(0), metavar="N", help="0, the default, is all cores."),
-    click.Option(["--device"], type=click.Choice(["cpu", "cuda"]), help="Default: cpu."),
-    click.Option(["--precision"], type=click.Choice(["f32", "bf16", "f16"]), help="Default: f32."),
+    click.Option(["--device"], type=DEVICE, help="Default: cpu."),
+    click.Option(["--precision"], type=PRECISION, help="Default: f32."),
     click.Option(["--reference"], is_flag=True, help="Run on plain NumPy, without compiled kernels."),
     click.Option(["--fusion/--no-fusion"], default=True, help="Merge neighbouring layers. Default: on."),
     click.Option(["--affinity"], type=cores, metavar="CORES", help="Pin the threads to cores, as in 0,2,4-7."),
