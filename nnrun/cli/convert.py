@@ -1,4 +1,4 @@
-"""nnrun convert"""
+"""`nnrun convert`: from any format to any other."""
 
 import math
 import sys
@@ -8,8 +8,19 @@ from typing import Any
 import click
 
 import nnrun
-from nnrun.cli.shared import MODEL, Opener, Sizes, note, opening_options, picture_options, read_password, size_options
-from nnrun.cli.shared.options import FILE
+from nnrun.cli.shared import (
+    MODEL,
+    Answers,
+    Opener,
+    Sizes,
+    answer_options,
+    note,
+    opening_options,
+    picture_options,
+    read_password,
+    size_options,
+)
+from nnrun.cli.shared.options import FILE, as_wrong_usage
 
 
 @click.command()
@@ -29,7 +40,7 @@ from nnrun.cli.shared.options import FILE
 @click.option("--input", "inputs", multiple=True, metavar="NAME", help="Start at this tensor or layer. Repeatable.")
 @click.option("--output", "--layer", "outputs", multiple=True, metavar="NAME", help="End at this one. Repeatable.")
 @picture_options
-@click.option("--labels", type=FILE, metavar="FILE", help="Names of the classes, one a line.")
+@answer_options
 @click.option("--check", is_flag=True, help="Run source and result on one input, and report the difference.")
 @click.option("--check-input", multiple=True, metavar="INPUT", help="Check on this, not on seeded numbers.")
 @click.option("--tolerance", type=click.FloatRange(0), metavar="SHARE", help="Default: 0.001, or 0.01 with --fp16.")
@@ -43,7 +54,7 @@ def convert(
     opener: Opener,
     sizes: Sizes,
     recipe: "nnrun.Recipe",
-    labels: Path | None,
+    answers: Answers,
     check: bool,
     check_input: tuple[str, ...],
     tolerance: float | None,
@@ -53,11 +64,13 @@ def convert(
 ) -> None:
     """Write SOURCE as .nnr, .json, .onnx or .xml.
 
-    Either may be -, for a pipe. The picture flags and labels are stored with the model.
+    Either may be -, for a pipe. The picture flags, the labels, and the head with its thresholds are stored with
+    the model.
 
     \b
     Example:
       nnrun convert face.xml face.onnx --check
+      nnrun convert yolox.onnx yolox.nnr --head yolox --threshold 0.4
     """
     from nnrun.api.saving import Encoding, format_for
 
@@ -65,11 +78,9 @@ def convert(
         raise click.UsageError("A model does not belong on a terminal. Pipe it, or use `nnrun dump --json`.")
     encrypt = encrypt or new_password_file is not None
     destination = sys.stdout.buffer if target == "-" else target
-    try:
+    with as_wrong_usage():
         format = format_for(destination, options["format"])
         Encoding(format, "" if encrypt else None, options["secret"], options["opset"], options["ir_version"])
-    except nnrun.Error as error:
-        raise click.UsageError(str(error)) from error
 
     model = opener.load(source)
     if opener.password_file and not (encrypt or model.is_protected):
@@ -77,12 +88,13 @@ def convert(
     # Cut first, so that --shape and --check-input can name the new inputs.
     inputs, outputs = options.pop("inputs"), options.pop("outputs")
     model = sizes.apply(model.cut(inputs=inputs, outputs=outputs) if inputs or outputs else model)
+    recipe = answers.recipe.over(recipe)
     differences = nnrun.convert(
         model,
         destination,
         password=_new_password(opener, new_password_file) if encrypt else None,
         recipe=recipe,
-        labels=nnrun.read_labels(labels) if labels else None,
+        labels=answers.labels,
         check=nnrun.read_inputs(model, check_input, recipe=recipe) if check_input else check,
         **options,
     )

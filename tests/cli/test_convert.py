@@ -149,3 +149,15 @@ def test_a_mistake_writes_nothing(arguments, status, message, folder):
 def test_a_model_without_its_weights_is_not_converted(folder):
     (folder / "digits.bin").unlink()
     assert "digits.bin" in convert("digits.xml m.nnr", 1).stderr and not (folder / "m.nnr").exists()
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_stored_head_and_threshold_need_no_flags(suffix):
+    rows = np.zeros((1, 8, 6), np.float32)
+    rows[0, :2] = [[8, 8, 4, 4, 1, 0.9], [20, 20, 4, 4, 1, 0.4]]
+    model_of(lambda g, x: g.Add(g.Mul(g.ReduceMax(x, keepdims=0), 0.0), rows), x=noise(1, 3, 32, 32)).save("yolo.onnx")
+    for flags, scores in [("", [0.9, 0.4]), ("--threshold 0.5 --iou 0.3", [0.9])]:
+        convert(f"yolo.onnx stored.{suffix} --head yolov5 {flags}")
+        [result] = nnrun.infer(nnrun.Session(model := nnrun.load(f"stored.{suffix}"), reference=True), PICTURE)
+        assert [found.score for found in result.detections] == scores
+    assert (model.recipe.head, model.recipe.threshold, model.recipe.iou) == ("yolov5", 0.5, 0.3)
