@@ -109,6 +109,7 @@ def squeeze_shape(x: Operand, axes: Operand | None = None) -> graph.Shape:
     if axes is None:
         return tuple(size for size in x.shape if int(size) != 1)  # a Dim might be 1, so it leaves the rank unknown
     if not is_known(*ints(axes)):
+        require(axes.size <= sum(not differ(size, 1) for size in x.shape), "it has more axes than sizes of 1")
         return unknown_sizes(x.ndim - axes.size)
     gone = normal_axes(ints(axes), x.ndim)
     require(not any(differ(x.shape[axis], 1) for axis in gone), f"the axes {list(gone)} must all have size 1")

@@ -8,6 +8,7 @@ from lxml import etree
 
 from nnrun.graph import Dim, Layer, Shape, TensorType
 from nnrun.graph.errors import ModelError
+from nnrun.graph.limits import require_within
 from nnrun.importers.ir.attributes import REQUIRED, parse_attribute
 from nnrun.importers.ir.elements import element_type, is_element_type
 from nnrun.importers.source import Source
@@ -100,6 +101,8 @@ def split_names(text: str) -> tuple[str, ...]:
 
 def read_layers(graph: Element) -> list[XmlLayer]:
     """The layers of a <net> or a body in document order, linked by its edges."""
+    require_within("nodes", len(child(graph, "layers")))
+    require_within("nesting", sum(1 for _ in graph.iterancestors("layer")))
     layers: dict[int, XmlLayer] = {}
     for layer in map(_read_layer, child(graph, "layers").iterchildren("layer")):
         if layers.setdefault(layer.id, layer) is not layer:
