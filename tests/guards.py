@@ -1,6 +1,7 @@
 """Memory on which a kernel that strays by one element crashes the process."""
 
 import ctypes
+import functools
 import itertools
 import mmap
 
@@ -19,11 +20,17 @@ class Layout(int):
     guards = ()
 
 
+@functools.cache
+def _libc():
+    return ctypes.CDLL(None)
+
+
 def guarded(size, guards, filled=0):
     block = np.frombuffer(mmap.mmap(-1, size), np.uint8)
     block[:filled].fill(255)
+    address = block.ctypes.data
     for offset in guards:
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(block.ctypes.data + offset), PAGE, 0) == 0
+        assert _libc().mprotect(ctypes.c_void_p(address + offset), PAGE, 0) == 0
     return block
 
 

@@ -13,6 +13,7 @@ import ast
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from nnrun.graph import Graph, Node, Unknown, Value
@@ -27,6 +28,11 @@ from nnrun.transforms.structure import prune
 class Rule:
     patterns: list[ast.Call]
     apply: Callable[..., Any]
+
+    @cached_property
+    def roots(self) -> list[tuple[ast.Call, set[str]]]:
+        """Each pattern, with the operators that its root may have."""
+        return [(pattern, set(operators(pattern))) for pattern in self.patterns]
 
 
 def rule(*patterns: str) -> Callable[[Callable[..., Any]], Rule]:
@@ -87,7 +93,7 @@ class _Pass:
 
     def candidates(self, op: str) -> list[tuple[ast.Call, Rule]]:
         if op not in self.by_op:
-            self.by_op[op] = [(p, r) for r in self.rules for p in r.patterns if {op, ANY} & set(operators(p))]
+            self.by_op[op] = [(p, r) for r in self.rules for p, ops in r.roots if op in ops or ANY in ops]
         return self.by_op[op]
 
     def is_private(self, match: Match) -> bool:
