@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -28,6 +29,13 @@ def test_it_says_why_kernels_do_not_load(monkeypatch):
     cpu = nnrun.devices()[0]
     assert cpu.available and not cpu.has_kernels
     assert "executable memory is forbidden" in run("devices").stdout
+
+
+def test_numpy_runs_the_models_on_other_kinds_of_cpu(monkeypatch):
+    other = replace(target.host(), triple="riscv64-unknown-linux-gnu")
+    monkeypatch.setattr(target, "host", lambda: other)
+    assert "none for riscv64" in nnrun.devices()[0].problem
+    assert "seven" in run("infer", DIGITS, SEVEN, "--top", 1).stdout.splitlines()[-1]
 
 
 @pytest.mark.parametrize("command", ["infer", "bench", "profile"])

@@ -26,6 +26,8 @@ REFUSED = {
     "squashed": lambda m: m.squashed(),
     "stages": lambda m: m.stages,
     "text": lambda m: m.text,
+    "tune": lambda m: nnrun.tune(m),
+    "tuning": lambda m: m.tuning,
     "weights": lambda m: m.weights,
     "with_float16_weights": lambda m: m.with_float16_weights(),
     "with_layer": lambda m: m.with_layer("leak", "Identity", "hidden_matrix"),

@@ -96,3 +96,24 @@ def test_programs_for_chosen_outputs_do_not_pile_up():
 def test_settings_make_a_like_session():
     session = nnrun.Session(DOUBLE, threads=1, fusion=False)
     assert nnrun.Session(BOTH, **session.settings).settings.items() >= {"threads": 1, "fusion": False}.items()
+
+
+@pytest.mark.parametrize(
+    ("mistake", "fix"),
+    [
+        (lambda: nnrun.Model("m.onnx"), "nnrun.load"),
+        (lambda: DOUBLE.with_stage("post", "m.onnx"), "nnrun.load"),
+        (lambda: DOUBLE.with_metadata(labels="labels.txt"), "read_labels"),
+        (lambda: DOUBLE.with_metadata(recipe={"fit": "crop"}), "nnrun.Recipe"),
+        (lambda: nnrun.Session(DOUBLE, affinity=3), "list of cores"),
+        (lambda: nnrun.Session(DOUBLE).run({"x": X}, [0]), "by name"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_refused_with_the_fix(mistake, fix):
+    with pytest.raises(InputError, match=fix):
+        mistake()
+
+
+def test_a_lone_name_and_a_string_of_xml_are_understood():
+    assert list(BOTH.cut(outputs="minus").outputs) == ["minus"]
+    assert list(nnrun.load(BOTH.export("ir")["model.xml"].decode()).outputs) == ["minus", "size"]

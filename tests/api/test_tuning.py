@@ -10,7 +10,7 @@ import nnrun
 from nnrun.engine import search
 from nnrun.engine.tuning import host_cpu
 from tests.cli.support import DIGITS, SEVEN, records, run
-from tests.support import ROOT, assert_close, model_of, noise
+from tests.support import assert_close, model_of, noise
 
 FEED = {"x": noise(1, 32, 24, 24)}
 MODEL = model_of(lambda g, x: g.Relu(g.Conv(x, noise(32, 32, 3, 3), pads=(1, 1, 1, 1))), **FEED)
@@ -141,10 +141,6 @@ def test_what_cannot_be_tuned_is_refused(tmp_path):
     assert "would replace the model" in run("tune", tmp_path / "m.json", "-o", tmp_path / "m.json", status=2).stderr
     assert ".nnr" in run("tune", DIGITS, "-o", tmp_path / "t.onnx", status=2).stderr
     assert "compiled kernels" in run("tune", DIGITS, "-o", tmp_path / "t.nnr", "--reference", status=1).stderr
-    secret = nnrun.load(ROOT / "tests/stored/v1-secret.nnr")
-    for action in (nnrun.tune, lambda model: model.tuning):
-        with pytest.raises(nnrun.Error, match="secret"):
-            action(secret)
 
 
 def test_routines_are_listed():

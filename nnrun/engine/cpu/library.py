@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+import os
 import sys
 import threading
 from collections.abc import Iterable, Mapping
@@ -45,6 +46,8 @@ class Library:
     def __init__(self, target: Target) -> None:
         import llvmlite.binding as llvm
 
+        if not target.triple.startswith(("x86_64", "aarch64", "arm64")):
+            raise RuntimeError(f"there are none for {target.triple}")
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         llvm.check_jit_execution()
@@ -54,7 +57,9 @@ class Library:
         self._loaded: dict[str, Compiled] = {}
         #: The parameters and code of those loaded, and of those that a trusted model has brought.
         self._entries: dict[str, bytes] = {}
-        self._lock = threading.Lock()
+        self._lock = lock = threading.Lock()
+        if hasattr(os, "register_at_fork"):  # a child must inherit neither a half-linked kernel nor a held lock
+            os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
     def load(self, names: Iterable[str]) -> dict[str, Compiled]:
         with self._lock:
