@@ -13,6 +13,7 @@ from nnrun.api.session import Session
 from nnrun.engine import Engine, Prepared, prepared_for
 from nnrun.engine.search import Search
 from nnrun.engine.tuning import Tuning, host_cpu
+from nnrun.exporters.wording import plural
 from nnrun.graph.errors import InputError, UnsupportedError
 
 log = logging.getLogger(__name__)
@@ -47,7 +48,7 @@ def tune(
         prepared = Prepared(prepared_for(model._graph, engine.settings.fusion).graph)
         search = Search(partial(engine.compiled, prepared), feed, rounds)
         for number, count in enumerate(search.passes(), 1):
-            log.info("Pass %d timed the candidates for %d choices.", number, count)
+            log.info("Pass %d timed the candidates for %s.", number, plural(count, "choice"))
         choices = _confirmed(search)
         earlier = {text: answer for text, answer in _earlier(model, engine).items() if text not in search.settled}
         kernels = engine.library.entries() if embed_kernels else {}

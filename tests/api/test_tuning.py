@@ -125,6 +125,7 @@ def test_the_command_writes_a_model_or_a_recipe(tmp_path):
     assert tuned.inputs == nnrun.load(DIGITS).inputs
     for arguments in ([tmp_path / "t.nnr"], [DIGITS, "--tuning", tmp_path / "t.json"]):
         assert records(*arguments, SEVEN, "--threads", 1)[0]["top"][0]["label"] == "seven"
+    assert "with --tuning" in run("infer", tmp_path / "t.json", SEVEN, status=1).stderr
     assert "usual routines run" in run("infer", tmp_path / "t.nnr", SEVEN, "--threads", 2).stderr
 
 

@@ -47,6 +47,8 @@ def _parse(text: str | bytes, name: str) -> Json:
         document = json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_refuse_constant)
     except (RecursionError, ValueError) as error:
         raise ModelError(f"{name} is not valid JSON, or is cut off: {error}.") from None
+    if isinstance(document, dict) and document.keys() >= {"cpu", "choices"}:
+        raise ModelError(f"{name} is a tuning recipe. Give the model's own file, and this one with --tuning.")
     if not isinstance(document, dict) or "nnrun" not in document:
         raise ModelError(f'{name} is JSON, but not model text: it has no member "nnrun". Give the model\'s own file.')
     for member, newest in (("nnrun", TEXT_VERSION), ("opset", OPSET)):
