@@ -13,11 +13,10 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
-import numpy as np
-
 from nnrun.graph import Node, Type, Unknown, Value
 from nnrun.graph.errors import UnsupportedError
 from nnrun.ops import OPERATORS, Emitter
+from nnrun.transforms.decompose.pieces import cast
 
 Translation = Callable[..., Any]
 Function = TypeVar("Function", bound=Translation)
@@ -76,25 +75,12 @@ class Translator(Emitter):
         results = self.placeholder(PREFIX + kind, operands, data, gives or [y.type for y in self.node.outputs])
         return results if len(results) > 1 else results[0]
 
-    def cast(self, x: Value, dtype: Any) -> Value:
-        return x if dtype_of(x) == dtype else self.Cast(x, to=np.dtype(dtype))
-
     def scalar(self, x: Value, dtype: Any = None) -> Value:
-        x = x if dtype is None else self.cast(x, dtype)
+        x = x if dtype is None else cast(self, x, dtype)
         return x if x.tensor.dims == () else self.Reshape(x, [])
-
-    def size(self, x: Value, axis: int) -> Value:
-        """The size of one axis, as a scalar."""
-        return self.Gather(self.Shape(x), axis)
 
     def per_channel(self, values: Value, rank: int) -> Value:
         return self.Reshape(values, [1, -1] + [1] * (rank - 2))
-
-
-def dtype_of(x: Value) -> np.dtype:
-    if x.tensor.dtype is None:
-        raise UnsupportedError("its element types are not known before the run")
-    return x.tensor.dtype
 
 
 def literal(x: Value | None) -> Any:
@@ -114,7 +100,7 @@ def translate(outer: Emitter, node: Node, version: int) -> list[Value]:
     except UnsupportedError as error:
         obstacle = error
     except Unknown:
-        obstacle = UnsupportedError("it needs shapes or values that are not known before the run")
+        obstacle = UnsupportedError("it needs types, shapes or values that are not known before the run")
     if missing := node.outputs[len(results) :]:
         results += outer.placeholder(f"nnrun.{node.op}", node.inputs, {}, [y.type for y in missing], obstacle)
     return results

@@ -12,7 +12,7 @@ from nnrun.graph import OPSET, Graph, Node, Unknown, Value
 from nnrun.graph.errors import MissingWeightsError, UnsupportedError
 from nnrun.ops import Emitter, require_sound
 from nnrun.transforms.decompose import DECOMPOSITIONS
-from nnrun.transforms.decompose.table import cast
+from nnrun.transforms.decompose.pieces import cast
 from nnrun.transforms.rewrite import Rule, rewrite, rule
 
 #: For each element type, those that hold all its values, the best first.

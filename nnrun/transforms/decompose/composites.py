@@ -8,7 +8,13 @@ import numpy as np
 from nnrun.graph import Value
 from nnrun.ops import Emitter
 from nnrun.ops.windows import Ints
-from nnrun.transforms.decompose.table import cast, count_to, decomposition, dtype_of, size_of, widened
+from nnrun.transforms.decompose.pieces import (
+    cast,
+    diagonals,
+    dtype_of,
+    widened,
+)
+from nnrun.transforms.decompose.table import decomposition
 
 
 @decomposition("Swish")
@@ -57,11 +63,14 @@ def log1p(g: Emitter, x: Value) -> Value:
 
 @decomposition("Expm1")
 def expm1(g: Emitter, x: Value) -> Value:
-    """Near zero, where the subtraction would cancel, it is tanh(x / 2) * (exp(x) + 1)."""
+    """Near zero, where the subtraction would cancel, it is tanh(x / 2) * (exp(x) + 1).
+
+    NaN goes that way too, since OpenVINO's Exp turns it into infinity.
+    """
     wide = widened(g, x)
     power = g.Exp(wide)
     near_zero = g.Mul(g.Tanh(g.Mul(wide, 0.5)), g.Add(power, 1.0))
-    return cast(g, g.Where(g.Less(g.Abs(wide), 1.0), near_zero, g.Sub(power, 1.0)), dtype_of(x))
+    return cast(g, g.Where(g.GreaterOrEqual(g.Abs(wide), 1.0), g.Sub(power, 1.0), near_zero), dtype_of(x))
 
 
 @decomposition("CastLike")
@@ -71,9 +80,7 @@ def cast_like(g: Emitter, x: Value, model: Value, **rounding: Any) -> Value:
 
 @decomposition("Trilu")
 def trilu(g: Emitter, x: Value, k: Value | None = None, *, upper: int) -> Value:
-    rows, columns = (count_to(g, size_of(g, x, axis)) for axis in (-2, -1))
-    diagonal = g.Sub(columns, g.Unsqueeze(rows, [1]))
-    kept = (g.GreaterOrEqual if upper else g.LessOrEqual)(diagonal, k or 0)
+    kept = (g.GreaterOrEqual if upper else g.LessOrEqual)(diagonals(g, x), g.Reshape(k, []) if k else 0)
     return g.And(kept, x) if dtype_of(x).kind == "b" else g.Where(kept, x, g.like(x, 0))
 
 

@@ -7,7 +7,17 @@ import numpy as np
 from nnrun.graph import Value
 from nnrun.ops import Emitter
 from nnrun.ops.detection_output import CORNER
-from nnrun.transforms.decompose.table import END, cast, count_to, decomposition, dtype_of, filled, part, size_of, vector
+from nnrun.transforms.decompose.pieces import (
+    END,
+    cast,
+    count_to,
+    dtype_of,
+    filled,
+    part,
+    size_of,
+    vector,
+)
+from nnrun.transforms.decompose.table import decomposition
 
 #: The score of whatever is no candidate, and a threshold that only this fails.
 DROPPED, LOWEST = -np.inf, np.finfo(np.float32).min

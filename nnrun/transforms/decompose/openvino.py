@@ -7,7 +7,16 @@ import numpy as np
 from nnrun.graph import Value
 from nnrun.ops import Emitter
 from nnrun.ops.priors import Floats, PriorBox, PriorBoxClustered, aspect_ratios, centred_boxes, dense_boxes
-from nnrun.transforms.decompose.table import cast, count_to, decomposition, dtype_of, filled, part, size_of, vector
+from nnrun.transforms.decompose.pieces import (
+    cast,
+    count_to,
+    dtype_of,
+    filled,
+    part,
+    size_of,
+    vector,
+)
+from nnrun.transforms.decompose.table import decomposition
 
 
 @decomposition("PriorBox")

@@ -8,7 +8,14 @@ from nnrun.graph import Value, is_float
 from nnrun.ops import Emitter
 from nnrun.ops.resizing import resamplings
 from nnrun.ops.windows import Ints
-from nnrun.transforms.decompose.table import END, decomposition, dtype_of, part, size_of, vector
+from nnrun.transforms.decompose.pieces import (
+    END,
+    dtype_of,
+    part,
+    size_of,
+    vector,
+)
+from nnrun.transforms.decompose.table import decomposition
 
 
 @decomposition("Shape")

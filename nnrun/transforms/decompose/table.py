@@ -1,4 +1,4 @@
-"""How a decomposition is declared, and the pieces that several share.
+"""How a decomposition is declared.
 
     @decomposition("Swish")
     def swish(g: Emitter, x: Value, *, alpha: float) -> Value:
@@ -10,9 +10,7 @@ It takes the operator's inputs and attributes. It declines by giving None, or by
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numpy as np
-
-from nnrun.graph import Node, Unknown, Value, is_known
+from nnrun.graph import Node
 from nnrun.ops import Emitter
 from nnrun.transforms.rewrite import Rule, rule
 
@@ -20,8 +18,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 #: By operator.
 DECOMPOSITIONS: dict[str, Rule] = {}
-#: As the end of a slice.
-END = np.iinfo(np.int64).max
 
 
 def decomposition(op: str) -> Callable[[Function], Function]:
@@ -34,40 +30,3 @@ def decomposition(op: str) -> Callable[[Function], Function]:
         return function
 
     return register
-
-
-def dtype_of(x: Value) -> np.dtype:
-    if x.tensor.dtype is None:
-        raise Unknown
-    return x.tensor.dtype
-
-
-def cast(g: Emitter, x: Value, dtype: Any) -> Value:
-    return x if x.tensor.dtype == np.dtype(dtype) else g.Cast(x, to=np.dtype(dtype))
-
-
-def widened(g: Emitter, x: Value) -> Value:
-    """A narrow float as float32."""
-    return cast(g, x, np.float64 if dtype_of(x) == np.float64 else np.float32)
-
-
-def size_of(g: Emitter, x: Value, axis: int) -> Value:
-    """As a vector of one element, which is a constant where the size is known."""
-    dims = x.tensor.dims
-    return g.constant([dims[axis]]) if dims and is_known(dims[axis]) else g.Gather(g.Shape(x), [axis])
-
-
-def vector(g: Emitter, *sizes: Value | int) -> Value:
-    return g.Concat(*(size if isinstance(size, Value) else [size] for size in sizes), axis=0)
-
-
-def count_to(g: Emitter, size: Value) -> Value:
-    return g.Range(0, g.Squeeze(size, [0]), 1)
-
-
-def part(g: Emitter, x: Value, start: Value | int, stop: Value | int, axis: int = -1) -> Value:
-    return g.Slice(x, *(bound if isinstance(bound, Value) else [bound] for bound in (start, stop)), [axis])
-
-
-def filled(g: Emitter, shape: Value, number: float, dtype: Any = np.float32) -> Value:
-    return g.Expand(g.constant(number, dtype), shape)

@@ -5,6 +5,7 @@ from typing import Any
 
 from nnrun.exporters.ir.table import Translator, renames, translates
 from nnrun.graph import Value
+from nnrun.transforms.decompose.pieces import cast, extent
 
 renames({"Relu": "ReLU-1", "Sigmoid": "Sigmoid-1", "HardSwish": "HSwish-4", "Mish": "Mish-4", "Softplus": "SoftPlus-4"})
 
@@ -15,8 +16,6 @@ translates("LeakyRelu")(lambda g, x, *, alpha: g.layer("PReLU-1", x, [float(alph
 translates("Swish")(lambda g, x, *, alpha: g.layer("Swish-4", x, None if alpha == 1 else float(alpha)))
 translates("Softsign")(lambda g, x: g.Div(x, g.Add(g.Abs(x), 1.0)))
 translates("ThresholdedRelu")(lambda g, x, *, alpha: g.Where(g.Greater(x, float(alpha)), x, 0.0))
-translates("GeGLU")(lambda g, a, b, *, approximate: g.Mul(g.Gelu(a, approximate=approximate), b))
-translates("SwiGLU")(lambda g, a, b, *, alpha: g.Mul(g.Swish(a, alpha=alpha), b))
 
 
 @translates("Gelu")
@@ -41,7 +40,7 @@ def prelu(g: Translator, x: Value, slope: Value) -> Value:
 
 @translates("Shrink")
 def shrink(g: Translator, x: Value, *, bias: Any, lambd: float) -> Value:
-    wide = g.cast(x, "float32")
+    wide = cast(g, x, "float32")
     moved = g.Sub(wide, g.Mul(g.Sign(wide), float(bias)))
     return g.CastLike(g.Where(g.Greater(g.Abs(wide), float(lambd)), moved, 0.0), x)
 
@@ -60,4 +59,4 @@ def log_softmax(g: Translator, x: Value, *, axis: int) -> Value:
 
 @translates("Hardmax")
 def hardmax(g: Translator, x: Value, *, axis: int) -> Value:
-    return g.OneHot(g.ArgMax(x, axis=axis, keepdims=0), g.size(x, axis), g.like(x, [0, 1]), axis=axis)
+    return g.OneHot(g.ArgMax(x, axis=axis, keepdims=0), extent(g, x, axis), g.like(x, [0, 1]), axis=axis)

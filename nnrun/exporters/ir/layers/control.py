@@ -12,6 +12,7 @@ from nnrun.exporters.ir.table import Translator, require, translates
 from nnrun.graph import Graph, TensorType, Value
 from nnrun.ops import Emitter
 from nnrun.ops.windows import Ints
+from nnrun.transforms.decompose.pieces import extent, flipped
 
 Entry = tuple[str, dict[str, Any]]
 COUNTER, FLAG = TensorType(np.dtype(np.int64), ()), TensorType(np.dtype(bool), ())
@@ -81,19 +82,15 @@ def scan(
     counter, going = inner.input("iteration", COUNTER), inner.input("condition", FLAG)
     inputs = [inner.input(x.name, x.type) for x in (*body.inputs[:states], *values[states:])]
     for place, (axis, backwards) in enumerate(zip(axes, scan_input_directions or (0,) * len(axes)), states):
-        outer[place] = _reversed(g, outer[place], axis) if backwards else outer[place]
+        outer[place] = flipped(g, outer[place], axis) if backwards else outer[place]
         inputs[place] = inner.Gather(inputs[place], counter, axis=axis)
     step = _finished(inner, [going, *_inlined(inner, body, inputs)])
-    steps = g.size(values[states], axes[0])
+    steps = extent(g, values[states], axes[0])
     results = list(g.Loop(steps, None, *outer, body=step, captures=len(values) - states, outputs=len(body.outputs)))
     for place, backwards in enumerate(scan_output_directions or (), states):
-        results[place] = _reversed(g, results[place], 0) if backwards else results[place]
+        results[place] = flipped(g, results[place], 0) if backwards else results[place]
     for place, axis in enumerate(scan_output_axes or (), states):
         order = list(range(1, results[place].tensor.ndim))
         order.insert(axis % (len(order) + 1), 0)
         results[place] = g.Transpose(results[place], perm=tuple(order))
     return results
-
-
-def _reversed(g: Translator, x: Value, axis: int) -> Value:
-    return g.Slice(x, [-1], [-(2**63)], [axis], [-1])

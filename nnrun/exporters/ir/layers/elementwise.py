@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from nnrun.exporters.ir.elements import element_type
-from nnrun.exporters.ir.table import Translator, dtype_of, literal, renames, require, translates
+from nnrun.exporters.ir.table import Translator, literal, renames, require, translates
 from nnrun.graph import STRING, TensorType, Value, dtype_name, is_float
+from nnrun.ops.casts import limits
+from nnrun.transforms.decompose.pieces import cast, dtype_of
 
 renames({op: f"{op}-1" for op in ("Abs", "Acos", "Asin", "Atan", "Cos", "Cosh", "Erf", "Exp", "Floor", "Log")})
 renames({op: f"{op}-1" for op in ("Sign", "Sin", "Sinh", "Sqrt", "Tan", "Tanh")})
@@ -52,21 +54,6 @@ def is_inf(g: Translator, x: Value, *, detect_negative: int, detect_positive: in
     return g.layer("IsInf-10", x, detect_negative=bool(detect_negative), detect_positive=bool(detect_positive))
 
 
-@translates("Log1p")
-def log1p(g: Translator, x: Value) -> Value:
-    """The quotient makes up for the digits that adding 1 loses."""
-    shifted = g.Add(x, 1.0)
-    kept = g.Sub(shifted, 1.0)
-    return g.Where(g.Equal(kept, 0.0), x, g.Mul(g.Log(shifted), g.Where(g.Equal(kept, x), 1.0, g.Div(x, kept))))
-
-
-@translates("Expm1")
-def expm1(g: Translator, x: Value) -> Value:
-    """Near 0, where subtracting 1 would lose all digits, this is 2t / (1 - t) with t = tanh(x / 2)."""
-    t = g.Tanh(g.Mul(x, 0.5))
-    return g.Where(g.Less(g.Abs(x), 0.5), g.Div(g.Add(t, t), g.Sub(1.0, t)), g.Sub(g.Exp(x), 1.0))
-
-
 @translates("Max", "Min")
 def extreme(g: Translator, *inputs: Value) -> Value:
     if len(inputs) != 2:
@@ -77,8 +64,8 @@ def extreme(g: Translator, *inputs: Value) -> Value:
 @translates("Pow")
 def power(g: Translator, x: Value, exponent: Value) -> Value:
     if is_float(dtype_of(exponent)) and not is_float(dtype_of(x)):
-        return g.cast(g.Pow(g.cast(x, np.float32), exponent), dtype_of(x))
-    return g.layer("Power-1", x, g.cast(exponent, dtype_of(x)), auto_broadcast="numpy")
+        return cast(g, g.Pow(cast(g, x, np.float32), exponent), dtype_of(x))
+    return g.layer("Power-1", x, cast(g, exponent, dtype_of(x)), auto_broadcast="numpy")
 
 
 @translates("BitShift")
@@ -98,16 +85,14 @@ def clip(g: Translator, x: Value, low: Value | None = None, high: Value | None =
 
 
 @translates("Cast")
-def cast(g: Translator, x: Value, *, to: np.dtype, saturate: int) -> Value:
+def convert(g: Translator, x: Value, *, to: np.dtype, saturate: int) -> Value:
     if x.tensor.dtype == to:
         return x
     require(STRING not in (to, x.tensor.dtype), "IR cannot cast to or from strings")
     require("e8m0" not in to.name, f"IR rounds to {dtype_name(to)} in another way")
     if saturate and to.name.startswith("float8"):
-        import ml_dtypes
-
-        largest = float(ml_dtypes.finfo(to).max)
-        x = g.Clip(g.cast(x, np.float32), -largest, largest)
+        largest = float(limits(to).max)
+        x = g.Clip(cast(g, x, np.float32), -largest, largest)
     return g.layer("Convert-1", x, destination_type=element_type(to))
 
 

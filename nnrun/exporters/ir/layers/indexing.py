@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.exporters.ir.table import Translator, dtype_of, require, translates
+from nnrun.exporters.ir.table import Translator, require, translates
 from nnrun.graph import Value
+from nnrun.transforms.decompose.pieces import cast, dtype_of, extent
 
 REDUCTIONS = {"add": "sum", "mul": "prod", "max": "max", "min": "min"}
 
@@ -15,11 +16,11 @@ translates("NonZero")(lambda g, x: g.layer("NonZero-3", x, output_type="i64"))
 def _from_start(g: Translator, indices: Value, size: Value) -> Value:
     if indices.weights is not None and indices.weights.array().min(initial=0) >= 0:
         return indices
-    return g.Where(g.Less(indices, g.like(indices, 0)), g.Add(indices, g.cast(size, dtype_of(indices))), indices)
+    return g.Where(g.Less(indices, g.like(indices, 0)), g.Add(indices, cast(g, size, dtype_of(indices))), indices)
 
 
 def _paths_from_start(g: Translator, x: Value, paths: Value, first_axis: int) -> Value:
-    return _from_start(g, paths, g.Gather(g.Shape(x), g.Range(first_axis, g.Add(g.size(paths, -1), first_axis), 1)))
+    return _from_start(g, paths, g.Gather(g.Shape(x), g.Range(first_axis, g.Add(extent(g, paths, -1), first_axis), 1)))
 
 
 @translates("Gather")
@@ -32,7 +33,7 @@ def gather(g: Translator, x: Value, indices: Value, *, axis: int) -> Value:
 
 @translates("GatherElements")
 def gather_elements(g: Translator, x: Value, indices: Value, *, axis: int) -> Value:
-    return g.layer("GatherElements-6", x, _from_start(g, indices, g.size(x, axis)), axis=axis)
+    return g.layer("GatherElements-6", x, _from_start(g, indices, extent(g, x, axis)), axis=axis)
 
 
 @translates("GatherND")
@@ -43,7 +44,7 @@ def gather_nd(g: Translator, x: Value, paths: Value, *, batch_dims: int) -> Valu
 
 @translates("ScatterElements")
 def scatter_elements(g: Translator, x: Value, indices: Value, updates: Value, *, axis: int, reduction: str) -> Value:
-    inputs = x, _from_start(g, indices, g.size(x, axis)), updates, axis
+    inputs = x, _from_start(g, indices, extent(g, x, axis)), updates, axis
     if reduction == "none":
         return g.layer("ScatterElementsUpdate-3", *inputs)
     require(reduction in REDUCTIONS, f"IR has no counterpart of reduction={reduction}")
@@ -68,7 +69,7 @@ def compress(g: Translator, x: Value, condition: Value, *, axis: int | None) -> 
 @translates("OneHot")
 def one_hot(g: Translator, indices: Value, depth: Value, values: Value, *, axis: int) -> Value:
     depth = g.scalar(depth, np.int64)
-    indices = _from_start(g, g.cast(indices, np.int64), depth)
+    indices = _from_start(g, cast(g, indices, np.int64), depth)
     return g.layer("OneHot-1", indices, depth, g.Gather(values, 1), g.Gather(values, 0), axis=axis)
 
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.exporters.ir.table import Translator, dtype_of, require, translates
+from nnrun.exporters.ir.table import Translator, require, translates
 from nnrun.graph import Value
+from nnrun.transforms.decompose.pieces import cast, dtype_of
 
 
 def _standardized(g: Translator, x: Value, axes: Iterable[int], epsilon: float, mode: str = "INSIDE_SQRT") -> Value:
@@ -23,7 +24,7 @@ def _scaled_by_channel(g: Translator, y: Value, scale: Value, bias: Value, rank:
 
 @translates("BatchNormalization")
 def batch_norm(g: Translator, x: Value, *statistics: Value, epsilon: float) -> Value:
-    return g.layer("BatchNormInference-5", x, *(g.cast(part, dtype_of(x)) for part in statistics), epsilon=epsilon)
+    return g.layer("BatchNormInference-5", x, *(cast(g, part, dtype_of(x)) for part in statistics), epsilon=epsilon)
 
 
 @translates("InstanceNormalization")
@@ -41,7 +42,7 @@ def group_norm(g: Translator, x: Value, scale: Value, bias: Value, *, epsilon: f
 def layer_norm(g: Translator, x: Value, scale: Value, bias: Any = None, *, axis: int, epsilon: float) -> list[Value]:
     axes, statistics = _axes_from(x, axis), []
     if len(g.node.outputs) > 1:
-        wide = g.cast(x, dtype_of(g.node.outputs[1]))
+        wide = cast(g, x, dtype_of(g.node.outputs[1]))
         mean = g.ReduceMean(wide, axes)
         statistics = [mean, _inverse_rms(g, g.Sub(wide, mean), axes, epsilon)]
     y = g.Mul(_standardized(g, x, axes, epsilon), scale)
@@ -54,9 +55,9 @@ def _inverse_rms(g: Translator, x: Value, axes: list[int], epsilon: float) -> Va
 
 @translates("RMSNormalization")
 def rms_norm(g: Translator, x: Value, scale: Value, *, axis: int, epsilon: float) -> Value:
-    wide = g.cast(x, np.float32) if dtype_of(x).itemsize < 4 else x
-    y = g.Mul(g.cast(g.Mul(wide, _inverse_rms(g, wide, _axes_from(x, axis), epsilon)), dtype_of(scale)), scale)
-    return g.cast(y, dtype_of(g.result))
+    wide = cast(g, x, np.float32) if dtype_of(x).itemsize < 4 else x
+    y = g.Mul(cast(g, g.Mul(wide, _inverse_rms(g, wide, _axes_from(x, axis), epsilon)), dtype_of(scale)), scale)
+    return cast(g, y, dtype_of(g.result))
 
 
 @translates("MeanVarianceNormalization")

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.exporters.ir.table import Translator, dtype_of, translates
+from nnrun.exporters.ir.table import Translator, translates
 from nnrun.graph import Node, Value, is_float
 from nnrun.ops import Emitter
+from nnrun.ops.casts import limits
+from nnrun.transforms.decompose.pieces import cast, dtype_of, extent
 from nnrun.transforms.rewrite import rule
 
 
@@ -26,22 +28,20 @@ def pair_as_fake_quantize(g: Emitter, node: Node, q: Value, x: Value, **constant
     if q.tensor.dtype not in (np.int8, np.uint8) or not x.tensor.dtype == node.outputs[0].tensor.dtype == np.float32:
         return None
     step, zero, scale, offset = (constants[name].tensor.array().item() for name in ("step", "zero", "scale", "offset"))
-    ends = _limits(dtype_of(q))
-    limits = [(end - zero) * step for end in ends] + [(end - offset) * scale for end in ends]
-    return g.FakeQuantize(x, *limits, levels=256) if step > 0 else None
+    ends = _ends(dtype_of(q))
+    ranges = [(end - zero) * step for end in ends] + [(end - offset) * scale for end in ends]
+    return g.FakeQuantize(x, *ranges, levels=256) if step > 0 else None
 
 
-def _limits(dtype: np.dtype) -> tuple[float, float]:
-    import ml_dtypes
-
-    return float(ml_dtypes.iinfo(dtype).min), float(ml_dtypes.iinfo(dtype).max)
+def _ends(dtype: np.dtype) -> tuple[float, float]:
+    return float(limits(dtype).min), float(limits(dtype).max)
 
 
 def _along(g: Translator, values: Value, x: Value, axis: int, block_size: int = 0) -> Value:
     """Scales or zero points as float32, laid out to broadcast against `x`."""
-    values = g.cast(values, np.float32)
+    values = cast(g, values, np.float32)
     if block_size:
-        return g.Gather(values, g.Div(g.Range(0, g.size(x, axis), 1), block_size), axis=axis)
+        return g.Gather(values, g.Div(g.Range(0, extent(g, x, axis), 1), block_size), axis=axis)
     if values.tensor.size == 1:
         return g.scalar(values)
     if values.tensor.ndim > 1:
@@ -50,7 +50,7 @@ def _along(g: Translator, values: Value, x: Value, axis: int, block_size: int = 
 
 
 def _centred(g: Translator, x: Value, zero: Value | None, axis: int, block_size: int = 0) -> Value:
-    wide = g.cast(x, np.float32)
+    wide = cast(g, x, np.float32)
     if zero is None or (zero.weights is not None and not zero.weights.array().any()):
         return wide
     return g.Sub(wide, _along(g, zero, x, axis, block_size))
@@ -61,10 +61,10 @@ def quantize(
     g: Translator, x: Value, scale: Value, zero: Any = None, *, axis: int, block_size: int, saturate: int, **_: Any
 ) -> Value:
     dtype = dtype_of(g.result)
-    y = g.Div(g.cast(x, np.float32), _along(g, scale, x, axis, block_size))
+    y = g.Div(cast(g, x, np.float32), _along(g, scale, x, axis, block_size))
     y = y if is_float(dtype) else g.Round(y)
     y = y if zero is None else g.Add(y, _along(g, zero, x, axis, block_size))
-    return g.Cast(y if is_float(dtype) else g.Clip(y, *_limits(dtype)), to=dtype, saturate=saturate)
+    return g.Cast(y if is_float(dtype) else g.Clip(y, *_ends(dtype)), to=dtype, saturate=saturate)
 
 
 @translates("DequantizeLinear")
@@ -72,27 +72,27 @@ def dequantize(
     g: Translator, x: Value, scale: Value, zero: Any = None, *, axis: int, block_size: int, **_: Any
 ) -> Value:
     y = g.Mul(_centred(g, x, zero, axis, block_size), _along(g, scale, x, axis, block_size))
-    return g.cast(y, dtype_of(g.result))
+    return cast(g, y, dtype_of(g.result))
 
 
 @translates("DynamicQuantizeLinear")
 def quantize_dynamically(g: Translator, x: Value) -> list[Value]:
     low, high = g.Min(g.ReduceMin(x, keepdims=0), 0.0), g.Max(g.ReduceMax(x, keepdims=0), 0.0)
     scale = g.Add(g.Div(g.Sub(high, low), 255.0), g.CastLike(g.Equal(high, low), x))  # 1 for a tensor of zeros
-    zero = g.cast(g.Round(g.Clip(g.Div(g.Neg(low), scale), 0.0, 255.0)), np.uint8)
+    zero = cast(g, g.Round(g.Clip(g.Div(g.Neg(low), scale), 0.0, 255.0)), np.uint8)
     return [g.QuantizeLinear(x, scale, zero), scale, zero]
 
 
 @translates("MatMulInteger")
 def integer_product(g: Translator, a: Value, b: Value, a_zero: Any = None, b_zero: Any = None) -> Value:
-    return g.cast(g.MatMul(_centred(g, a, a_zero, -2), _centred(g, b, b_zero, -1)), np.int32)
+    return cast(g, g.MatMul(_centred(g, a, a_zero, -2), _centred(g, b, b_zero, -1)), np.int32)
 
 
 @translates("ConvInteger")
 def integer_convolution(
     g: Translator, x: Value, w: Value, x_zero: Any = None, w_zero: Any = None, **data: Any
 ) -> Value:
-    return g.cast(g.Round(g.Conv(_centred(g, x, x_zero, 1), _centred(g, w, w_zero, 0), **data)), np.int32)
+    return cast(g, g.Round(g.Conv(_centred(g, x, x_zero, 1), _centred(g, w, w_zero, 0), **data)), np.int32)
 
 
 @translates("QLinearMatMul")
@@ -105,5 +105,5 @@ def quantized_product(g: Translator, *inputs: Value) -> Value:
 @translates("QLinearConv")
 def quantized_convolution(g: Translator, *inputs: Value, **data: Any) -> Value:
     x, x_scale, x_zero, w, w_scale, w_zero, scale, zero, *bias = inputs
-    y = g.Conv(_centred(g, x, x_zero, 1), _centred(g, w, w_zero, 0), *(g.cast(b, np.float32) for b in bias), **data)
+    y = g.Conv(_centred(g, x, x_zero, 1), _centred(g, w, w_zero, 0), *(cast(g, b, np.float32) for b in bias), **data)
     return g.QuantizeLinear(g.Mul(y, _along(g, g.Mul(x_scale, w_scale), y, 1)), scale, zero)

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.exporters.ir.table import Translator, dtype_of, translates
+from nnrun.exporters.ir.table import Translator, translates
 from nnrun.graph import TensorType, Value
+from nnrun.transforms.decompose.pieces import cast, dtype_of
 
 
 def _uniform(g: Translator, like: Value | None, stream: int = 1) -> Value:
@@ -22,7 +23,7 @@ def _uniform(g: Translator, like: Value | None, stream: int = 1) -> Value:
 
 @translates("RandomUniform", "RandomUniformLike")
 def uniform(g: Translator, like: Any = None, *, low: float, high: float, **_: Any) -> Value:
-    return g.cast(g.Add(g.Mul(_uniform(g, like), float(high - low)), float(low)), dtype_of(g.result))
+    return cast(g, g.Add(g.Mul(_uniform(g, like), float(high - low)), float(low)), dtype_of(g.result))
 
 
 @translates("RandomNormal", "RandomNormalLike")
@@ -30,9 +31,9 @@ def normal(g: Translator, like: Any = None, *, mean: float, scale: float, **_: A
     """By the Box-Muller transform."""
     radius = g.Sqrt(g.Mul(g.Log(g.Sub(1.0, _uniform(g, like))), -2.0))
     y = g.Mul(radius, g.Cos(g.Mul(_uniform(g, like, stream=2), math.tau)))
-    return g.cast(g.Add(g.Mul(y, float(scale)), float(mean)), dtype_of(g.result))
+    return cast(g, g.Add(g.Mul(y, float(scale)), float(mean)), dtype_of(g.result))
 
 
 @translates("Bernoulli")
 def bernoulli(g: Translator, chance: Value, **_: Any) -> Value:
-    return g.cast(g.Less(_uniform(g, chance), g.cast(chance, np.float32)), dtype_of(g.result))
+    return cast(g, g.Less(_uniform(g, chance), cast(g, chance, np.float32)), dtype_of(g.result))

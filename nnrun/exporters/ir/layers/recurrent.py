@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.exporters.ir.table import Translator, dtype_of, require, translates
+from nnrun.exporters.ir.table import Translator, require, translates
 from nnrun.graph import Dim, TensorType, Value
+from nnrun.transforms.decompose.pieces import dtype_of, extent
 
 ACTIVATIONS = {"RNN": ("tanh",), "GRU": ("sigmoid", "tanh"), "LSTM": ("sigmoid", "tanh", "tanh")}
 #: Where IR's forget, input, cell and output gates lie among ONNX's.
@@ -40,7 +41,7 @@ def sequence(
     zeros = g.Expand(g.like(x, 0), g.Concat(batch, [directions, size], axis=0))
     states = [zeros if state is None else batch_first(state) for state in (hidden, cell)[: 1 + (op == "LSTM")]]
     whole = lengths is None
-    lengths = g.Expand(g.size(x, 1), batch) if whole else lengths
+    lengths = g.Expand(extent(g, x, 1), batch) if whole else lengths
     bias = g.like(x, np.zeros((directions, 2 * w.tensor.shape[1]))) if bias is None else bias
     weights = [w, r, _added_biases(g, bias, size, linear_before_reset)]
     if op == "LSTM":

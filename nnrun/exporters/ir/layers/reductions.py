@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.exporters.ir.table import Translator, dtype_of, translates
+from nnrun.exporters.ir.table import Translator, translates
 from nnrun.graph import Dim, Node, TensorType, Value
 from nnrun.ops import Emitter
+from nnrun.transforms.decompose.pieces import cast, dtype_of, extent, flipped
 from nnrun.transforms.patterns import scalar
 from nnrun.transforms.rewrite import rule
 
@@ -38,7 +39,7 @@ def reduction(g: Translator, x: Value, axes: Any = None, *, keepdims: int, noop_
 @translates("ReduceLogSumExp")
 def log_sum_exp(g: Translator, x: Value, *axes: Value, keepdims: int, **options: Any) -> Value:
     if dtype_of(x).itemsize < 4:
-        return g.CastLike(g.ReduceLogSumExp(g.cast(x, np.float32), *axes, keepdims=keepdims, **options), x)
+        return g.CastLike(g.ReduceLogSumExp(cast(g, x, np.float32), *axes, keepdims=keepdims, **options), x)
     largest = float(np.finfo(np.float32).max)
     peak = g.Clip(g.ReduceMax(x, *axes, **options), -largest, largest)  # finite, so that inf - inf cannot arise
     y = g.Add(g.ReduceLogSum(g.Exp(g.Sub(x, peak)), *axes, **options), peak)
@@ -61,9 +62,9 @@ def top_k(g: Translator, x: Value, k: Value, *, axis: int, largest: int, **_: An
 
 @translates("ArgMax", "ArgMin")
 def place_of_extreme(g: Translator, x: Value, *, axis: int, keepdims: int, select_last_index: int) -> Value:
-    searched = g.Slice(x, [-1], [-(2**63)], [axis], [-1]) if select_last_index else x
+    searched = flipped(g, x, axis) if select_last_index else x
     _, place = g.TopK(searched, [1], axis=axis, largest=int(g.node.op == "ArgMax"), outputs=2)
-    place = g.Sub(g.Sub(g.size(x, axis), 1), place) if select_last_index else place
+    place = g.Sub(g.Sub(extent(g, x, axis), 1), place) if select_last_index else place
     return place if keepdims else g.Squeeze(place, [axis])
 
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.exporters.ir.table import Translator, dtype_of, require, translates
+from nnrun.exporters.ir.table import Translator, require, translates
 from nnrun.graph import TensorType, Value, differ
 from nnrun.ops.windows import Ints
+from nnrun.transforms.decompose.pieces import cast, dtype_of, extent
 
 TRANSFORMATIONS = ("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners", "tf_half_pixel_for_nn")
 
@@ -55,11 +56,11 @@ def resize(
         return g.layer("Interpolate-11", x, sizes if by_sizes else scales, listed, **data)
     require(not (exclude_outside and mode == "cubic"), "IR has no counterpart of exclude_outside=1")
     # This revision takes both, and older releases read the one that should not count.
-    old = g.cast(g.Gather(g.Shape(x), listed), np.float32)
+    old = cast(g, g.Gather(g.Shape(x), listed), np.float32)
     if by_sizes:
-        scales = g.Div(g.cast(sizes, np.float32), old)
+        scales = g.Div(cast(g, sizes, np.float32), old)
     else:
-        sizes = g.cast(g.Mul(old, scales), np.int64)
+        sizes = cast(g, g.Mul(old, scales), np.int64)
     return g.layer("Interpolate-4", x, sizes, scales, listed, **data)
 
 
@@ -115,7 +116,7 @@ def fourier(g: Translator, x: Value, length: Any = None, axis: Any = None, *, in
 def short_time_fourier(
     g: Translator, x: Value, step: Value, window: Any = None, length: Any = None, *, onesided: int
 ) -> Value:
-    length = g.size(window, 0) if length is None else g.scalar(length, np.int64)
-    starts = g.Range(0, g.Add(g.Sub(g.size(x, 1), length), 1), g.scalar(step, np.int64))
+    length = extent(g, window, 0) if length is None else g.scalar(length, np.int64)
+    starts = g.Range(0, g.Add(g.Sub(extent(g, x, 1), length), 1), g.scalar(step, np.int64))
     frames = g.Gather(x, g.Add(g.Unsqueeze(starts, [1]), g.Range(0, length, 1)), axis=1)
     return g.DFT(frames if window is None else g.Mul(frames, g.Unsqueeze(window, [1])), onesided=onesided)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from nnrun.exporters.ir.elements import element_type
-from nnrun.exporters.ir.table import Translator, dtype_of, renames, require, translates
+from nnrun.exporters.ir.table import Translator, renames, require, translates
 from nnrun.graph import Array, Dim, TensorType, Value, is_known, type_of_sizes
+from nnrun.transforms.decompose.pieces import END, cast, diagonals, dtype_of, extent
 
 BLOCK_ORDERS = {"DCR": "blocks_first", "CRD": "depth_first"}
 
@@ -28,7 +29,7 @@ def shape(g: Translator, x: Value, *, start: int, end: int | None) -> Value:
     if start == 0 and end is None:
         return sizes
     if dims is None:
-        return g.Slice(sizes, [start], [2**63 - 1 if end is None else end])
+        return g.Slice(sizes, [start], [END if end is None else end])
     return g.Gather(sizes, list(range(len(dims))[start:end]))
 
 
@@ -52,15 +53,15 @@ def split(g: Translator, x: Value, lengths: Any = None, *, axis: int, **_: Any) 
         size = Dim() if x.tensor.dims is None else x.tensor.shape[axis]
         if is_known(size) and size % count == 0:
             return g.layer("Split-1", x, axis, num_splits=count)
-        each = g.Div(g.Add(g.size(x, axis), count - 1), count)  # the last part may be shorter
+        each = g.Div(g.Add(extent(g, x, axis), count - 1), count)  # the last part may be shorter
         lengths = g.Concat(g.Expand(each, [count - 1]), [-1], axis=0)
     return g.layer("VariadicSplit-1", x, axis, lengths)
 
 
 @translates("Slice")
 def slice_(g: Translator, x: Value, starts: Value, ends: Value, axes: Any = None, steps: Any = None) -> Value:
-    starts, ends = g.cast(starts, np.int64), g.cast(ends, np.int64)
-    steps = g.constant([1] * starts.tensor.size, np.int64) if steps is None else g.cast(steps, np.int64)
+    starts, ends = cast(g, starts, np.int64), cast(g, ends, np.int64)
+    steps = g.constant([1] * starts.tensor.size, np.int64) if steps is None else cast(g, steps, np.int64)
     if g.version > 10:
         return g.layer("Slice-8", x, starts, ends, steps, axes)
     listed = range(starts.tensor.size) if axes is None else axes.tensor.array().tolist()
@@ -98,7 +99,7 @@ def pad(g: Translator, x: Value, pads: Value, fill: Any = None, axes: Any = None
 
 def _wrapped(g: Translator, x: Value, before: Array, after: Array) -> Value:
     for axis in np.flatnonzero(before + after).tolist():
-        size = g.size(x, axis)
+        size = extent(g, x, axis)
         x = g.Gather(x, g.Mod(g.Range(-int(before[axis]), g.Add(size, int(after[axis])), 1), size), axis=axis)
     return x
 
@@ -106,7 +107,7 @@ def _wrapped(g: Translator, x: Value, before: Array, after: Array) -> Value:
 @translates("CenterCropPad")
 def center_crop_pad(g: Translator, x: Value, sizes: Value, *, axes: Any) -> Value:
     axes = [axis % x.tensor.ndim for axis in axes or range(x.tensor.ndim)]
-    growth = g.Sub(g.cast(sizes, np.int64), g.Gather(g.Shape(x), axes))
+    growth = g.Sub(cast(g, sizes, np.int64), g.Gather(g.Shape(x), axes))
     before = g.Div(growth, 2)
     return g.Pad(x, g.Concat(before, g.Sub(growth, before), axis=0), None, axes)
 
@@ -121,17 +122,6 @@ def range_(g: Translator, *bounds: Value) -> Value:
     return g.layer("Range-4", *map(g.scalar, bounds), output_type=element_type(dtype_of(bounds[0])))
 
 
-def _diagonals(g: Translator, x: Value) -> Value:
-    """For each cell of the last two axes, how far above the main diagonal it lies."""
-    return g.Sub(g.Range(0, g.size(x, -1), 1), g.Unsqueeze(g.Range(0, g.size(x, -2), 1), [1]))
-
-
 @translates("EyeLike")
 def eye_like(g: Translator, x: Value, *, k: int, **_: Any) -> Value:
-    return g.cast(g.Equal(_diagonals(g, x), k), dtype_of(g.result))
-
-
-@translates("Trilu")
-def trilu(g: Translator, x: Value, k: Any = None, *, upper: int) -> Value:
-    kept = (g.GreaterOrEqual if upper else g.LessOrEqual)(_diagonals(g, x), 0 if k is None else g.scalar(k))
-    return g.Where(kept, x, g.like(x, 0))
+    return cast(g, g.Equal(diagonals(g, x), k), dtype_of(g.result))
