@@ -1,11 +1,13 @@
 """The decompositions that no ONNX node test reaches, run in ONNX Runtime and held to the operator's reference."""
 
+import math
 import random
 
 import numpy as np
 import pytest
 
 from nnrun.graph import Dim, TensorType
+from nnrun.importers.ir.layers.arithmetic import inverse_erf
 from nnrun.ops import interpret
 from nnrun.ops.detection_output import CENTER_SIZE, CORNER
 from tests.exporters.onnx_support import exported, in_onnxruntime
@@ -95,3 +97,14 @@ def test_a_computed_shape_keeps_its_real_zeros(shape, target):
 def test_tensorflows_half_pixels(mode, nearest_mode):
     options = {"mode": mode, "nearest_mode": nearest_mode, "coordinate_transformation_mode": "tf_half_pixel_for_nn"}
     compare(lambda g, x: g.Resize(x, None, None, [10, 3], axes=(2, 3), **options), x=noise(1, 2, 4, 6))
+
+
+def test_erf_of_doubles_keeps_its_digits():
+    x = np.array([*np.linspace(-7, 7, 281), 1e-300, -1e-9, np.inf, -np.inf, np.nan])
+    [actual] = in_onnxruntime(exported(graph_of(lambda g, x: g.Erf(x), x=x)), x=x)
+    np.testing.assert_allclose(actual, list(map(math.erf, x)), rtol=1e-14)
+
+
+def test_the_inverse_erf_of_ir_runs_in_onnxruntime():
+    x = f32([-1, -0.9999999, -0.5, 0, 1e-4, 0.9, 1, 2])
+    compare(inverse_erf, x=x)

@@ -28,7 +28,7 @@ WIDTH_MATTERS = ("Bit", "Integer", "QLinear", "Quantize", "Dequantize", "Pack", 
 
 def lower(graph: Graph, opset: int, may_raise: bool) -> tuple[Graph, int]:
     """The graph as it can be written, and its opset. Whatever stands in the way is listed in one error."""
-    lowered = rewrite(graph, _rules(opset))
+    lowered = rewrite(graph, [_fitting(opset)])
     nodes = [*lowered.walk(), *_passed_through(lowered)]
     misfits = {node: reason for node in nodes if (reason := _misfit(node, opset)) is not None}
     if not misfits:
@@ -65,18 +65,22 @@ def _misfit(node: Node, opset: int) -> str | None:
     return None
 
 
-def _rules(opset: int) -> list[Rule]:
+def _is_unusual(node: Node) -> bool:
+    """The standard has these, but ONNX Runtime does not: recurrent layers with the batch first, and Erf on float64."""
+    return bool(node.attributes.get("layout")) or (node.op == "Erf" and node.operands[0].tensor.dtype == np.float64)
+
+
+def _fitting(opset: int) -> Rule:
     @rule("_(...)")
     def make_fit(g: Emitter, node: Node) -> Any:
-        # The standard has recurrent layers that take the batch first, but ONNX Runtime does not.
-        if _misfit(node, opset) is None and not node.attributes.get("layout"):
+        if _misfit(node, opset) is None and not _is_unusual(node):
             return None
         with suppress(Unknown):
             if node.op in DECOMPOSITIONS and (simpler := DECOMPOSITIONS[node.op].apply(g, node)):
                 return simpler
         return _with_casts(g, node, opset)
 
-    return [make_fit]
+    return make_fit
 
 
 def _with_casts(g: Emitter, node: Node, opset: int) -> list[Value] | None:

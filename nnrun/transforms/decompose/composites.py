@@ -73,6 +73,17 @@ def expm1(g: Emitter, x: Value) -> Value:
     return cast(g, g.Where(g.GreaterOrEqual(g.Abs(wide), 1.0), g.Sub(power, 1.0), near_zero), dtype_of(x))
 
 
+@decomposition("Erf")
+def erf_of_doubles(g: Emitter, x: Value) -> Value | None:
+    """The integral that defines it, by Gauss-Legendre quadrature. From 6 on, it is 1 to the last digit."""
+    if dtype_of(x) != np.float64:
+        return None
+    places, shares = (half[20:] for half in np.polynomial.legendre.leggauss(40))  # the integrand is even
+    x = g.Clip(x, -6.0, 6.0)
+    heights = g.Exp(g.Mul(g.Unsqueeze(g.Mul(x, x), [-1]), -(places**2)))
+    return g.Mul(x, g.ReduceSum(g.Mul(heights, shares * 2 / math.sqrt(math.pi)), [-1], keepdims=0))
+
+
 @decomposition("CastLike")
 def cast_like(g: Emitter, x: Value, model: Value, **rounding: Any) -> Value:
     return g.Cast(x, to=dtype_of(model), **rounding)
