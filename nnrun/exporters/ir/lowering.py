@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from nnrun.exporters.ir.bodies import with_typed_bodies
 from nnrun.exporters.ir.elements import element_type
+from nnrun.exporters.ir.layers.elementwise import empty_broadcast
 from nnrun.exporters.ir.layers.quantization import pair_as_fake_quantize
 from nnrun.exporters.ir.layers.reductions import all_masked
 from nnrun.exporters.ir.table import PREFIX, TRANSLATIONS, translate
@@ -31,7 +32,7 @@ def lower(graph: Graph, version: int) -> Graph:
     graph = with_typed_bodies(graph, [value.type for value in graph.inputs])
     # Two passes, because patterns of several nodes match only while a node's producers are still operators.
     graph = rewrite(graph, [*FALLBACKS.values(), pair_as_fake_quantize, all_masked])
-    graph = rewrite(graph, [reshaped_weights, constant_arithmetic, to_layers])
+    graph = rewrite(graph, [reshaped_weights, constant_arithmetic, empty_broadcast, to_layers])
     problems: dict[str, str] = {}
     for problem, example in (
         *_operator_problems(graph),

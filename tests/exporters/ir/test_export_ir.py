@@ -97,6 +97,10 @@ GRAPHS = {
     "backward slice": lambda g, x: g.Slice(x, [-1, 1], [-(2**63), 2**63 - 1], [-1, 1], [-2, 1]),
     "negative indices": lambda g, x: g.Gather(x, [-1, 2], axis=2),
     "a computed fill": lambda g, x: g.Pad(x, [1, 2], g.ReduceMax(x, keepdims=0), [-1]),
+    "a crop beyond the other end": lambda g, x: g.Pad(x, [-7, 3], np.float32(5), [-1]),
+    "a crop before reflecting": lambda g, x: g.Pad(x, [-2, 2, 3, -1], None, [2, 3], mode="reflect"),
+    "a crop before wrapping": lambda g, x: g.Pad(x, [-2, 6], None, [2], mode="wrap"),
+    "an empty triangle": lambda g, x: g.Trilu(g.Slice(x, [0], [0], [2])),
     "wrapping": lambda g, x: g.Pad(x, [8, 2], None, [2], mode="wrap"),
     "the given scale": lambda g, x: g.Resize(x, None, np.float32([1, 1, 0.6, 1.7]), mode="linear"),
     "sizes on some axes": lambda g, x: g.Resize(x, None, None, [11, 4], axes=(2, 3)),
@@ -130,6 +134,47 @@ def test_if_with_open_sizes(sign):
         return g.Flatten(g.If(g.Greater(g.ReduceSum(x), 0.0), x, **branches), axis=2)
 
     check(graph_of(build, x=TensorType(FLOAT, (Dim(), 4, Dim(), 6))), [sign * noise(2, 4, 3, 6)])
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge"])
+@pytest.mark.parametrize("amounts", [[1, 2], [-2, 3], [2, -5]])
+def test_computed_pads_of_either_sign(amounts, mode):
+    inputs = {"x": X, "pads": np.array(amounts), "fill": np.array(5, FLOAT)}
+    check(graph_of(lambda g, x, pads, fill: g.Pad(x, pads, fill, [-1], mode=mode), **inputs), list(inputs.values()))
+
+
+def test_computed_repeats_along_many_axes():
+    repeats = np.array([3, 2, 2, 2])
+    check(graph_of(lambda g, x, repeats: g.Tile(x, repeats), x=X, repeats=repeats), [X, repeats])
+
+
+@pytest.mark.parametrize(("axis", "outputs"), [(None, 1), (None, 2), (None, 4), (1, 4)])
+def test_unique_in_the_order_of_arrival(axis, outputs):
+    x = np.float32([[2, 1, 1, 3, 2], [4, 0, 0, 3, 4]])
+    check(graph_of(lambda g, x: g.Unique(x, axis=axis, sorted=0, outputs=outputs), x=x), [x])
+
+
+@pytest.mark.parametrize("direction", ["LEFT", "RIGHT"])
+def test_shifts_past_the_width(direction):
+    x, count = np.int32([[-9], [9]]), np.int32([-1, 0, 2, 31, 32, 33])
+    check(graph_of(lambda g, x, count: g.BitShift(x, count, direction=direction), x=x, count=count), [x, count])
+
+
+@pytest.mark.parametrize("saturate", [0, 1])
+@pytest.mark.parametrize("name", ["float8_e4m3fn", "float8_e5m2"])
+def test_casts_to_float8_keep_nan_and_their_way_to_overflow(name, saturate):
+    x = np.float32([0.3, np.nan, 1e6, -1e6])
+    graph = graph_of(lambda g, x: g.Cast(x, to=dtype_named(name), saturate=saturate), x=x)
+    [expected], (xml, weights) = interpret(graph, [x]), files(graph)
+    request = compiled(xml, weights).create_infer_request()
+    request.infer([x])
+    for actual in (*interpret(nnrun.load(xml, weights=weights)._graph, [x]), request.get_tensor("y").data):
+        np.testing.assert_array_equal(actual.view(expected.dtype).astype(FLOAT), expected.astype(FLOAT))
+
+
+def test_strings_are_not_compared():
+    with pytest.raises(UnsupportedError, match=r"Equal \(.*strings"):
+        files(graph_of(lambda g, x: g.Equal(x, x), x=np.array(["a"], object)))
 
 
 def one_case_of_each_operator():

@@ -7,9 +7,12 @@ import numpy as np
 
 from nnrun.exporters.ir.elements import element_type
 from nnrun.exporters.ir.table import Translator, literal, renames, require, translates
-from nnrun.graph import STRING, TensorType, Value, dtype_name, is_float
+from nnrun.graph import STRING, Node, TensorType, Value, dtype_name, is_float
+from nnrun.ops import OPERATORS, Emitter
 from nnrun.ops.casts import limits
+from nnrun.ops.rules import broadcast_shape
 from nnrun.transforms.decompose.pieces import cast, dtype_of
+from nnrun.transforms.rewrite import rule
 
 renames({op: f"{op}-1" for op in ("Abs", "Acos", "Asin", "Atan", "Cos", "Cosh", "Erf", "Exp", "Floor", "Log")})
 renames({op: f"{op}-1" for op in ("Sign", "Sin", "Sinh", "Sqrt", "Tan", "Tanh")})
@@ -23,7 +26,6 @@ renames(
         "Add": "Add-1",
         "Sub": "Subtract-1",
         "Mul": "Multiply-1",
-        "Equal": "Equal-1",
         "Greater": "Greater-1",
         "GreaterOrEqual": "GreaterEqual-1",
         "Less": "Less-1",
@@ -49,6 +51,24 @@ translates("CastLike")(lambda g, x, model, **options: g.Cast(x, to=dtype_of(mode
 translates("IsNaN")(lambda g, x: g.layer("IsNaN-10", x) if g.version > 10 else g.Not(g.Equal(x, x)))
 
 
+@rule("_(...)")
+def empty_broadcast(g: Emitter, node: Node) -> list[Value] | None:
+    """The operands are expanded first, since OpenVINO crashes when it folds a broadcast to an empty result."""
+    if node.op not in OPERATORS or OPERATORS[node.op].shape_rule is not broadcast_shape:
+        return None
+    result = node.outputs[0].tensor
+    if not result.is_static or result.size or all(x.tensor.dims == result.dims for x in node.operands):
+        return None
+    shape = g.Shape(reduce(lambda x, other: g.Expand(x, g.Shape(other)), node.operands))
+    return g.emit(node.op, [g.Expand(x, shape) for x in node.operands], node.attributes)
+
+
+@translates("Equal")
+def equal(g: Translator, a: Value, b: Value) -> Value:
+    require(a.tensor.dtype != STRING, "OpenVINO does not compare strings")
+    return g.layer("Equal-1", a, b, auto_broadcast="numpy")
+
+
 @translates("IsInf")
 def is_inf(g: Translator, x: Value, *, detect_negative: int, detect_positive: int) -> Value:
     return g.layer("IsInf-10", x, detect_negative=bool(detect_negative), detect_positive=bool(detect_positive))
@@ -70,7 +90,13 @@ def power(g: Translator, x: Value, exponent: Value) -> Value:
 
 @translates("BitShift")
 def bit_shift(g: Translator, x: Value, count: Value, *, direction: str) -> Value:
-    return g.layer(f"Bitwise{direction.title()}Shift-15", x, count, auto_broadcast="numpy")
+    """IR leaves open what a negative count or one of the whole width gives. Here that leaves only the sign."""
+    y = g.layer(f"Bitwise{direction.title()}Shift-15", x, count, auto_broadcast="numpy")
+    bits, zero = 8 * dtype_of(x).itemsize, g.like(x, 0)
+    if (counts := literal(count)) is not None and ((counts >= 0) & (counts < bits)).all():
+        return y
+    sign = g.Neg(g.CastLike(g.Less(x, zero), x)) if direction == "RIGHT" and dtype_of(x).kind == "i" else zero
+    return g.Where(g.And(g.GreaterOrEqual(count, zero), g.Less(count, g.like(x, bits))), y, sign)
 
 
 @translates("Clip")
@@ -91,8 +117,8 @@ def convert(g: Translator, x: Value, *, to: np.dtype, saturate: int) -> Value:
     require(STRING not in (to, x.tensor.dtype), "IR cannot cast to or from strings")
     require("e8m0" not in to.name, f"IR rounds to {dtype_name(to)} in another way")
     if saturate and to.name.startswith("float8"):
-        largest = float(limits(to).max)
-        x = g.Clip(cast(g, x, np.float32), -largest, largest)
+        x, largest = cast(g, x, np.float32), float(limits(to).max)
+        x = g.Where(g.IsNaN(x), x, g.Clip(x, -largest, largest))  # OpenVINO's Clamp turns NaN into its lower limit
     return g.layer("Convert-1", x, destination_type=element_type(to))
 
 

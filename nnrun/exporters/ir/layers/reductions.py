@@ -72,4 +72,10 @@ def place_of_extreme(g: Translator, x: Value, *, axis: int, keepdims: int, selec
 def unique(g: Translator, x: Value, *, axis: int | None, sorted: int) -> list[Value]:
     gives = [g.result.type, *[TensorType(np.dtype(np.int64), (Dim(),))] * 3]
     types: dict[str, Any] = {"index_element_type": "i64", "count_element_type": "i64"}
-    return g.layer("Unique-10", x, axis, gives=gives, sorted=bool(sorted), **types)
+    y, firsts, inverse, counts = g.layer("Unique-10", x, axis, gives=gives, sorted=True, **types)
+    if sorted:
+        return [y, firsts, inverse, counts]
+    # OpenVINO keeps the order of arrival only if all four outputs are read, so it is restored here.
+    firsts, order = g.TopK(firsts, g.Shape(firsts), largest=0, outputs=2)
+    _, places = g.TopK(order, g.Shape(order), largest=0, outputs=2)
+    return [g.Gather(y, order, axis=axis or 0), firsts, g.Gather(places, inverse), g.Gather(counts, order)]

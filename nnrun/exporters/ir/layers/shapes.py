@@ -1,4 +1,4 @@
-"""Reshaping, slicing, padding, and tensors made from sizes."""
+"""Reshaping, slicing, and tensors made from sizes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from nnrun.exporters.ir.elements import element_type
-from nnrun.exporters.ir.table import Translator, renames, require, translates
+from nnrun.exporters.ir.table import Translator, renames, translates
 from nnrun.graph import Array, Dim, TensorType, Value, is_known, type_of_sizes
 from nnrun.transforms.decompose.pieces import END, cast, diagonals, dtype_of, extent
 
 BLOCK_ORDERS = {"DCR": "blocks_first", "CRD": "depth_first"}
 
-renames({"Squeeze": "Squeeze-1", "Unsqueeze": "Unsqueeze-1", "Tile": "Tile-1"})
+renames({"Squeeze": "Squeeze-1", "Unsqueeze": "Unsqueeze-1"})
 renames({"Expand": "Broadcast-3"}, mode="bidirectional")
 
 translates("Reshape")(lambda g, x, shape, *, allowzero: g.layer("Reshape-1", x, shape, special_zero=not allowzero))
@@ -67,49 +67,27 @@ def slice_(g: Translator, x: Value, starts: Value, ends: Value, axes: Any = None
     listed = range(starts.tensor.size) if axes is None else axes.tensor.array().tolist()
     listed = [axis + x.tensor.ndim if axis < 0 else axis for axis in listed]
     rank = max(listed) + 1
-    bounds = [_on_every_axis(g, part, listed, rank, fill) for part, fill in ((starts, 0), (ends, 0), (steps, 1))]
+    bounds = [on_every_axis(g, part, listed, rank, fill) for part, fill in ((starts, 0), (ends, 0), (steps, 1))]
     whole, none = tuple(int(axis not in listed) for axis in range(rank)), (0,) * rank
     masks: dict[str, Any] = dict.fromkeys(("new_axis_mask", "shrink_axis_mask", "ellipsis_mask"), none)
     return g.layer("StridedSlice-1", x, *bounds, begin_mask=whole, end_mask=whole, **masks)
 
 
-def _on_every_axis(g: Translator, values: Value, axes: Sequence[int], rank: int, fill: int) -> Value:
+def on_every_axis(g: Translator, values: Value, axes: Sequence[int], rank: int, fill: int) -> Value:
     if list(axes) == list(range(rank)):
         return values
     places = [axes.index(axis) if axis in axes else len(axes) for axis in range(rank)]
     return g.Gather(g.Concat(values, [fill], axis=0), places)
 
 
-@translates("Pad")
-def pad(g: Translator, x: Value, pads: Value, fill: Any = None, axes: Any = None, *, mode: str) -> Value:
-    before, after = g.Split(pads, num_outputs=2, outputs=2)
-    if axes is not None:
-        listed = [axis % x.tensor.ndim for axis in axes.tensor.array().tolist()]
-        before, after = (_on_every_axis(g, part, listed, x.tensor.ndim, 0) for part in (before, after))
-    grows = pads.tensor.is_constant and (pads.tensor.array() >= 0).all()
-    if mode == "wrap":
-        require(grows, "IR cannot wrap by negative or variable amounts")
-        return _wrapped(g, x, before.tensor.array(), after.tensor.array())
-    if mode == "constant" and fill is not None and fill.weights is None:  # OpenVINO would pad with zeros
-        inside = g.Pad(g.Expand(np.float32(1), g.Shape(x)), pads, None, axes)
-        return g.Where(g.Equal(inside, 1.0), g.Pad(x, pads, None, axes), g.scalar(fill))
-    value = None if mode != "constant" else g.like(x, 0) if fill is None else g.scalar(fill)
-    return g.layer("Pad-1" if grows else "Pad-12", x, before, after, value, pad_mode=mode)
-
-
-def _wrapped(g: Translator, x: Value, before: Array, after: Array) -> Value:
-    for axis in np.flatnonzero(before + after).tolist():
-        size = extent(g, x, axis)
-        x = g.Gather(x, g.Mod(g.Range(-int(before[axis]), g.Add(size, int(after[axis])), 1), size), axis=axis)
-    return x
-
-
-@translates("CenterCropPad")
-def center_crop_pad(g: Translator, x: Value, sizes: Value, *, axes: Any) -> Value:
-    axes = [axis % x.tensor.ndim for axis in axes or range(x.tensor.ndim)]
-    growth = g.Sub(cast(g, sizes, np.int64), g.Gather(g.Shape(x), axes))
-    before = g.Div(growth, 2)
-    return g.Pad(x, g.Concat(before, g.Sub(growth, before), axis=0), None, axes)
+@translates("Tile")
+def tile(g: Translator, x: Value, repeats: Value) -> Value:
+    if repeats.tensor.is_constant or len(x.tensor.dims or ()) <= 3:
+        return g.layer("Tile-1", x, repeats)
+    # With computed repeats along more than three axes, OpenVINO's Tile leaves its result unwritten.
+    new_axes = list(range(0, 2 * x.tensor.ndim, 2))
+    y = g.Expand(g.Unsqueeze(x, new_axes), on_every_axis(g, repeats, new_axes, 2 * x.tensor.ndim, 1))
+    return g.layer("Reshape-1", y, g.Mul(g.Shape(x), repeats), special_zero=False)
 
 
 @translates("ConstantOfShape")
