@@ -137,7 +137,8 @@ class Draft(Facts):
 
     def evaluate(self, node: Node) -> None:
         sources = [x and self._source(x) for x in node.inputs]
-        self.add(Evaluate(node, sources, all(self.type(y).is_static for y in node.outputs)), tuple(sources))
+        types = [type if type.is_static else None for type in map(self.type, node.outputs)]
+        self.add(Evaluate(node, sources, types), tuple(sources))
 
     def _source(self, value: Value) -> Any:
         if self.is_constant(value):

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nnrun.engine.facts import Facts
-from nnrun.graph import Node
+from nnrun.graph import Node, Value
 
 Expression: TypeAlias = Any
 
@@ -30,7 +30,10 @@ def _power(x: Expression, exponent: Expression) -> Expression:
 
 
 def _clip(x: Expression, low: Expression = None, high: Expression = None) -> Expression:
-    return "clip", x, -math.inf if low is None else low, math.inf if high is None else high
+    low, high = -math.inf if low is None else low, math.inf if high is None else high
+    if any(isinstance(bound, Value) or math.isnan(bound) for bound in (low, high)):
+        return "minimum", ("maximum", x, low), high  # the quicker kernel would pass over a bound that is NaN
+    return "clip", x, low, high
 
 
 def _elu(x: Expression, alpha: float) -> Expression:
@@ -99,7 +102,11 @@ def _has_native_types(facts: Facts, node: Node) -> bool:
             return (facts.is_bytes(first) or facts.type(first).dtype == np.bool_) and facts.is_native(result)
         case "QuantizeLinear" | "DequantizeLinear":
             real, steps = (first, result) if node.op == "QuantizeLinear" else (result, first)
-            per_tensor = all(facts.shape(x) in ((), (1,))[: 1 + len(facts.shape(first))] for x in others)
-            usual = node.attributes.get("precision") in (None, np.float32)
-            return facts.is_native(real, others[0]) and facts.is_bytes(steps) and per_tensor and usual
+            if not (facts.is_native(real, others[0]) and facts.is_bytes(steps)):
+                return False
+            precision = node.attributes.get("precision")
+            per_tensor = all(
+                facts.type(x).dims == () or (facts.type(x).dims == (1,) and facts.shape(real)) for x in others
+            )
+            return per_tensor and (precision is None or precision == np.float32)
     return facts.is_native(first, *others, result)

@@ -15,10 +15,13 @@ class Inference:
         self._answers: dict[Hashable, list[Type]] = {}
 
     def canonical(self, type: Type) -> Type:
-        contents = type.contents if isinstance(type, TensorType) else None
-        if contents is not None and contents.dtype.hasobject:
-            return self._types.setdefault(id(type), type)
-        return self._types.setdefault((type, contents if contents is None else contents.tobytes()), type)
+        """Types compare equal whatever their contents, so those must be part of the key, or else nothing is shared."""
+        key: Hashable = id(type)
+        if isinstance(type, TensorType) and type.contents is None:
+            key = type
+        elif isinstance(type, TensorType) and type.contents is not None and not type.contents.dtype.hasobject:
+            key = type, type.contents.tobytes()
+        return self._types.setdefault(key, type)
 
     def __call__(self, node: Node, types: Mapping[Value, Type]) -> list[Type]:
         """The node's output types. Those in `types` must be canonical."""

@@ -59,5 +59,5 @@ class Arena:
     def reserve(self, size: int) -> None:
         if size > self.bytes.size:
             require_within("arena_bytes", size)
-            self.bytes = aligned_zeros(size)
-            self.address = self.bytes.ctypes.data
+            memory = aligned_zeros(size)
+            self.bytes, self.address = memory, memory.ctypes.data  # together, so that a Ctrl-C cannot part them

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from nnrun.engine.views import View
-from nnrun.graph import Array, Node, Type, Value
+from nnrun.graph import Array, Node, TensorType, Type, Value
 
 
 class Kernel(NamedTuple):
@@ -52,8 +52,8 @@ class Evaluate:
 
     node: Node
     sources: list[View | Value | Callable[[], Array] | None]
-    #: Whether the plan knows the results' sizes, and so has checked them against the limit.
-    is_sized: bool
+    #: Each result's, where the plan knows it. It has checked those against the limit, and kernels rely on them.
+    types: list[TensorType | None]
     drops: list[Value] = field(default_factory=list)
 
 

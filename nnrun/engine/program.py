@@ -16,6 +16,7 @@ from nnrun.engine.report import steps_of
 from nnrun.engine.stage import Run, Stage
 from nnrun.graph import Data, Graph, Node, OptionalType, PlanSummary, StepTime, TensorType, Type, Value
 from nnrun.graph.errors import InputError, RunError
+from nnrun.graph.limits import require_room
 from nnrun.ops import Body, State
 
 if TYPE_CHECKING:
@@ -92,6 +93,8 @@ class Program:
         for value, type in zip(self.graph.inputs, inputs):
             if isinstance(type, TensorType) and not type.is_static:
                 raise InputError(f"Input {value.name!r} is {type}, and a plan needs all its sizes. Give --shape.")
+            if isinstance(type, TensorType) and type.dtype is not None:
+                require_room(type.shape, type.dtype)
         return self._stage(self._work, dict(zip(self.graph.inputs, inputs)), 1)
 
     def _stage(self, work: Work, types: dict[Value, Type], count: int) -> Stage:

@@ -17,7 +17,8 @@ MAX_INTEGER_DEPTH = 2**31 // 255**2
 def fake_quantize_as_arithmetic(g: Emitter, node: Node, x: Value, low: Any, high: Any, **ends: Value) -> Value | None:
     if x.tensor.dtype != np.float32 or node.outputs[0].tensor.dims is None:
         return None
-    if not (low.weights.array() < high.weights.array()).all():
+    lows, highs = low.weights.array(), high.weights.array()
+    if not (np.isfinite(lows) & np.isfinite(highs) & (lows < highs)).all():
         return None
     steps = float(node.attributes["levels"] - 1)
     share = g.Div(g.Round(g.Mul(g.Clip(g.Div(g.Sub(x, low), g.Sub(high, low)), 0.0, 1.0), steps)), steps)
@@ -53,8 +54,10 @@ def quantized_matmul(g: Emitter, node: Node, x: Value, w: Value, w_scale: Value)
     steps, scale, *zero = left.operands
     if not {steps.tensor.dtype, w.tensor.dtype} <= {np.dtype(np.uint8), np.dtype(np.int8)} or w.tensor.ndim != 2:
         return None
-    by_column = w_scale.tensor.size == 1 or (w_scale.tensor.ndim == 1 and right.attributes["axis"] in (1, -1))
-    if scale.tensor.dims != () or not by_column or w.tensor.shape[0] > MAX_INTEGER_DEPTH:
+    by_column = w_scale.tensor.ndim <= 1 and (w_scale.tensor.size == 1 or right.attributes["axis"] in (1, -1))
+    if scale.tensor.dims != () or not by_column or not scale.tensor.dtype == w_scale.tensor.dtype == np.float32:
+        return None
+    if w.tensor.shape[0] > MAX_INTEGER_DEPTH:
         return None
     sums = g.MatMulInteger(steps, w, zero[0] if zero else None, *right.operands[2:])
     return g.Mul(g.Cast(sums, to=np.dtype(np.float32)), g.Mul(scale, w_scale))

@@ -13,7 +13,8 @@ from nnrun.engine.memory import Arena
 from nnrun.engine.plan import Action, Call, Evaluate, Plan, Put, Take
 from nnrun.engine.tables import Table, kernels_in
 from nnrun.engine.views import View
-from nnrun.graph import Array, Data, Node, Value
+from nnrun.graph import Array, Data, Node, TensorType, Value
+from nnrun.graph.errors import RunError
 from nnrun.ops import Body, State, evaluate, require_room_at_run_time
 
 #: Operations in one native segment, after which Python gets to see a Ctrl-C: about a tenth of a second.
@@ -65,16 +66,25 @@ class Stage:
                     _array(view, memory)[...] = held[value]
                 case Take(value, source):
                     held[value] = _read(source, held, memory).copy()
-                case Evaluate(node, sources, is_sized):
-                    inputs = [_read(source, held, memory) for source in sources]
-                    if not is_sized:
-                        require_room_at_run_time(node, inputs)
-                    results = evaluate(node, inputs, run.state, run.bodies(node))
-                    held.update(zip(node.outputs, (_detached(result, memory) for result in results)))
+                case Evaluate():
+                    _evaluate(segment, run)
             for value in getattr(segment, "drops", ()):
                 del held[value]
             if ends is not None:
                 ends += _end_times(segment, began, time.perf_counter())
+
+
+def _evaluate(step: Evaluate, run: Run) -> None:
+    node, memory = step.node, run.arena.bytes
+    inputs = [_read(source, run.held, memory) for source in step.sources]
+    if not all(step.types):
+        require_room_at_run_time(node, inputs)
+    for value, planned, result in zip(node.outputs, step.types, evaluate(node, inputs, run.state, run.bodies(node))):
+        is_tensor = isinstance(result, np.ndarray)
+        if planned and not (is_tensor and result.shape == planned.dims and result.dtype == planned.dtype):
+            found = TensorType(result.dtype, result.shape) if is_tensor else "no tensor"
+            raise RunError(f"In {node}: it is declared to give {planned}, but gave {found}. Correct the declaration.")
+        run.held[value] = _detached(result, memory)
 
 
 def _segments(actions: list[Action]) -> list[Any]:

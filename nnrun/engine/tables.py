@@ -36,11 +36,13 @@ class Table:
         self.words = np.array(self._numbers, np.int64)
         self.address, self._arena = self.words.ctypes.data, 0
         self.words[self._in_table] += self.address
+        self._offsets = self.words[self._in_arena]
         self._numbers, self._in_table = [], []
 
     def point_into(self, arena: int) -> None:
         if arena != self._arena:
-            self.words[self._in_arena] += arena - self._arena
+            self._arena = 0  # in case of a Ctrl-C before the last line
+            self.words[self._in_arena] = self._offsets + arena
             self._arena = arena
 
     def ticks(self) -> Array:
@@ -87,7 +89,7 @@ class Table:
                 numbers[position] = self._kernels[item.name].address
             elif kind is float:
                 numbers[position] = int(np.float32(item).view(np.int32))
-            else:
+            elif kind is np.ndarray:
                 numbers[position] = self._address_of(item)
         return start * 8
 

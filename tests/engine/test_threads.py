@@ -59,6 +59,24 @@ def test_threads_end_with_their_session():
     assert not helpers() - before
 
 
+@pytest.mark.parametrize(("fault", "raised"), [(RuntimeError, nnrun.Error), (KeyboardInterrupt, KeyboardInterrupt)])
+def test_a_session_recovers_from_threads_that_did_not_start(fault, raised, monkeypatch):
+    before, start = helpers(), threading.Thread.start
+
+    def only_the_first(thread):
+        if helpers() - before:
+            raise fault
+        start(thread)
+
+    with nnrun.Session(MODEL, threads=3) as session:
+        with monkeypatch.context() as patch, pytest.raises(raised):
+            patch.setattr(threading.Thread, "start", only_the_first)
+            result(session)
+        np.testing.assert_array_equal(result(session), result(nnrun.Session(MODEL, threads=1)))
+        assert len(helpers() - before) == 2
+    assert not helpers() - before
+
+
 @pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs affinity")
 def test_affinity_pins_helpers_and_leaves_the_caller_as_it_was():
     allowed, before = os.sched_getaffinity(0), helpers()

@@ -14,6 +14,7 @@ import numpy as np
 from nnrun.engine.cpu.library import Library
 from nnrun.engine.memory import aligned_zeros
 from nnrun.graph import Array
+from nnrun.graph.errors import RunError
 
 ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 RUNNER = ("runner.lead", "runner.follow")
@@ -21,6 +22,8 @@ RUNNER = ("runner.lead", "runner.follow")
 SCRATCH = 512 << 10
 #: Pauses before an idle helper goes to sleep: a millisecond or two.
 SPINS = 50_000
+#: The runner shares three lines of this many bytes between threads, and then one for each.
+LINE = 128
 
 
 def available_cores() -> int:
@@ -52,7 +55,10 @@ class Team:
         self._spins = SPINS if spin and threads <= (len(set(affinity)) or available_cores()) else 0
         spreads = sys.platform == "linux" and self._spins and not affinity
         self._current_core = ctypes.PyDLL(None).sched_getcpu if spreads else None
-        self._local_bytes = self._process = 0
+        self._helpers: list[_Helper] = []
+        self._local_bytes = 0
+        #: The one in which the memory and the helpers are ready, or 0.
+        self._process = 0
         self._stop: Callable[[], object] = lambda: None
 
     def reserve(self, local_bytes: int) -> None:
@@ -60,17 +66,21 @@ class Team:
         if self._process == os.getpid() and local_bytes <= self._local_bytes:
             return
         self.close()
-        self._process, self._local_bytes = os.getpid(), max(local_bytes, self._local_bytes, 1 << 20)
+        self._local_bytes = max(local_bytes, self._local_bytes, 1 << 20)
         memory = [aligned_zeros(SCRATCH + self._local_bytes) for _ in range(self.threads)]
-        shared = aligned_zeros(128 * (self.threads + 3))
+        shared = aligned_zeros(LINE * (3 + self.threads))
         arguments = np.array([shared.ctypes.data, self.threads, self._spins, _yield_function()])
         self._memory, self._own = (shared, arguments, memory), (arguments.ctypes.data, memory[0].ctypes.data)
-        cores = [self.affinity[i % len(self.affinity)] if self.affinity else None for i in range(self.threads)]
-        self._helpers = [
-            _Helper(self._follow, i, arguments, memory[i], shared, cores[i]) for i in range(1, self.threads)
-        ]
-        self._core = -1
-        self._stop = weakref.finalize(self, _dismiss, self._helpers, self._process)
+        self._core, self._helpers = -1, []
+        self._stop = weakref.finalize(self, _dismiss, self._helpers, os.getpid())
+        for index in range(1, self.threads):
+            core = self.affinity[index % len(self.affinity)] if self.affinity else None
+            self._helpers.append(_Helper(self._follow, index, arguments, memory[index], shared, core))
+            try:
+                self._helpers[-1].start()
+            except RuntimeError as error:
+                raise RunError(f"The system allows only {index} of {self.threads} threads. Lower --threads.") from error
+        self._process = os.getpid()  # last, so that the next run starts afresh if this is interrupted
 
     def run(self, table: int, shared_out: bool) -> None:
         if shared_out:
@@ -95,8 +105,8 @@ class Team:
                     os.sched_setaffinity(helper.native_id or 0, os.sched_getaffinity(0) - {self._core})
 
     def close(self) -> None:
-        self._stop()
         self._process = 0
+        self._stop()
 
 
 class _Helper(threading.Thread):
@@ -109,7 +119,6 @@ class _Helper(threading.Thread):
         self._asleep = threading.Lock()
         self._asleep.acquire()
         self.dismissed = False
-        self.start()
 
     def run(self) -> None:
         if self._core is not None:
@@ -127,5 +136,5 @@ def _dismiss(helpers: list[_Helper], process: int) -> None:
     for helper in helpers if process == os.getpid() else ():
         helper.dismissed = True
         helper.wake()
-        if helper is not threading.current_thread():
+        if helper.is_alive() and helper is not threading.current_thread():
             helper.join()

@@ -1,6 +1,6 @@
 """Elementwise chains, and copies between layouts, which are chains of no functions."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from nnrun.engine.draft import Draft
 from nnrun.engine.expressions import Expression, expression
@@ -10,6 +10,7 @@ from nnrun.engine.plan import Kernel
 from nnrun.engine.views import FLOAT, Ints, View, ending_with, grid, merged_axes
 from nnrun.graph import Value
 
+#: As many as fit a thread's scratch memory, when blocks are at their longest.
 MAX_REGISTERS = 56
 #: Floats in a register: several fit the first-level cache.
 BLOCK = 1024
@@ -33,33 +34,41 @@ def pointwise(draft: Draft, fusion: Fusion) -> str | None:
 
 def apply(draft: Draft, computed: dict[Value, Expression]) -> str | None:
     """Compute the last of these values. The others are only steps towards it."""
-    leaves: dict[Expression, None] = {}
-    functions: dict[Expression, None] = {}  # each after its operands
+    leaves = {_key(leaf): leaf for item in computed.values() for leaf in _leaves(item) if leaf not in computed}
+    # The inputs have the first registers, and each instruction gets the next for its result.
+    registers: dict[Hashable, int] = {key: index for index, key in enumerate(leaves)}
+    instructions: dict[tuple, int] = {}
 
-    def visit(item: Expression) -> Expression:
-        item = computed.get(item, item) if isinstance(item, Value) else item
+    def register_of(item: Expression) -> int:
         if not isinstance(item, tuple):
-            return leaves.setdefault(item) or item
-        item = item[0], *map(visit, item[1:])
-        return functions.setdefault(item) or item
+            return registers[_key(item)]
+        instruction = item[0], *map(register_of, item[1:])
+        return instructions.setdefault(instruction, len(leaves) + len(instructions))
 
-    result = next(reversed(computed))
-    visit(result)
-    registers = {item: index for index, item in enumerate([*leaves, *functions])}
-    if len(registers) > MAX_REGISTERS:
+    for result, item in computed.items():
+        registers[result] = register_of(item)
+    if len(leaves) + len(instructions) > MAX_REGISTERS:
         return None
 
-    inputs = [draft.view(leaf) if isinstance(leaf, Value) else draft.numbers(leaf) for leaf in leaves]
+    inputs = [draft.view(leaf) if isinstance(leaf, Value) else draft.numbers(leaf) for leaf in leaves.values()]
     shape = draft.shape(result)
+    # The result takes the layout of the largest input, so that both are walked in the order of their memory.
     leader = max(inputs, key=lambda view: (view.size, view.buffer.contents is None))
     out = draft.output(result, leader.order if leader.shape == shape else None)
-    program = [
-        word
-        for function, *operands in functions
-        for word in (Kernel(f"functions.{function}"), *(registers[x] for x in (operands * 3)[:3]))
-    ]
-    _call(draft, [view.broadcast(shape).transposed(out.order) for view in inputs], program, out.transposed(out.order))
+    # Every instruction names three registers, even if its function reads fewer.
+    program = [(Kernel(f"functions.{function}"), *(operands * 3)[:3]) for function, *operands in instructions]
+    order = out.order
+    _call(draft, [view.broadcast(shape).transposed(order) for view in inputs], program, out.transposed(order))
     return "pointwise"
+
+
+def _leaves(item: Expression) -> list[Expression]:
+    return [leaf for operand in item[1:] for leaf in _leaves(operand)] if isinstance(item, tuple) else [item]
+
+
+def _key(leaf: Expression) -> Hashable:
+    """Numbers go by their bits, since 0.0 and -0.0 compare equal."""
+    return leaf if isinstance(leaf, Value) else float(leaf).hex()
 
 
 def copy(draft: Draft, source: View, target: View) -> View:
@@ -109,14 +118,14 @@ def fill_around(draft: Draft, frame: View, shape: Ints, before: Sequence[int], f
     return frame
 
 
-def _call(draft: Draft, inputs: list[View], program: list, out: View) -> None:
+def _call(draft: Draft, inputs: list[View], program: list[tuple], out: View) -> None:
     """The views have one shape, with the axes in the order in which to walk them."""
     views = [*inputs, out]
     grids = [grid(view.shape, view.strides) for view in views]
     # A block that lies within a run of every operand needs no gathering.
     run = min((g[2] for g in grids if g[3] in (0, FLOAT)), default=BLOCK)
     block = run * (BLOCK // run) if run < 64 else run if run <= 2 * BLOCK else BLOCK
-    work = 1 + len(program) // 4
+    work = 1 + len(program)
     share = rounded_up(share_of(out.size, work, draft.threads), block)
     draft.call(
         "pointwise.pointwise",
@@ -124,8 +133,8 @@ def _call(draft: Draft, inputs: list[View], program: list, out: View) -> None:
         work=out.size * work * 8,
         tensors=tuple(word for pair in zip(views, grids) for word in pair),
         inputs=len(inputs),
-        program=tuple(program),
-        instructions=len(program) // 4,
+        program=tuple(word for instruction in program for word in instruction),
+        instructions=len(program),
         size=out.size,
         block=block,
         share=share,

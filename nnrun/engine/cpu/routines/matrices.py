@@ -8,6 +8,7 @@ import numpy as np
 
 from nnrun.engine.cpu.routines.elementwise import copy, dense_along
 from nnrun.engine.cpu.routines.finish import Finish, finish_of
+from nnrun.engine.cpu.threads import SCRATCH
 from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import Fusion
 from nnrun.engine.views import FLOAT, Ints, View, dense_strides, grid, with_shape
@@ -21,6 +22,8 @@ BLOCK_TILES = 16, 42
 TASKS_PER_THREAD = 12
 #: The most operations that are not worth sharing between threads.
 MIN_TASK = 1 << 16
+#: A task lists where its rows lie in the thread's scratch memory: 8 bytes each for A, C and the residual.
+MAX_TASK_ROWS = SCRATCH // 32
 #: The batches of a product that has none.
 ONCE = [()] * 6
 
@@ -98,6 +101,7 @@ def gemm(
     block_rows, block_columns = _blocks(draft, count, height, columns, steps)
     if row_count is not None:
         block_rows = height
+    assert block_rows <= MAX_TASK_ROWS
     draft.call(
         "gemm.float32" if scale is None else "gemm.int16",
         tasks=count * -(-height // block_rows) * -(-columns // block_columns),

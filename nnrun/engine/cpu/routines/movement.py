@@ -104,7 +104,7 @@ def pad(draft: Draft, fusion: Fusion) -> str | None:
         return None
     source = draft.view(x)
     before = np.zeros(len(source.shape), int)
-    before[slice(None) if axes is None else draft.array(axes)] = np.split(draft.array(pads), 2)[0]
+    before[slice(None) if axes is None else draft.array(axes).ravel()] = np.split(draft.array(pads).ravel(), 2)[0]
     number = 0 if fill is None else draft.array(fill).item()
     frame = draft.output(fusion.result, source.order)
     copy(draft, source, fill_around(draft, frame, source.shape, before.tolist(), number))

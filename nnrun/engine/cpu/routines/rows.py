@@ -10,6 +10,9 @@ from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import Fusion
 from nnrun.engine.views import View, ending_with, grid, with_shape
 
+#: Each lane of a vector sums its own part of a row.
+MAX_ROW = 16 * MAX_SUM
+
 
 def along_rows(draft: Draft, kernel: str, views: list[View], row_count: Any = None, **arguments: Any) -> None:
     """Call a row kernel on its operands, x and y first, whose last axis is the row."""
@@ -30,8 +33,10 @@ def along_rows(draft: Draft, kernel: str, views: list[View], row_count: Any = No
     )
 
 
-def softmax(draft: Draft, fusion: Fusion) -> str:
+def softmax(draft: Draft, fusion: Fusion) -> str | None:
     node, axis = fusion.first, fusion.first.attributes["axis"]
+    if draft.shape(fusion.input)[axis] > MAX_ROW:
+        return None
     x = dense_along(draft, draft.view(node.operands[0]), axis)
     order = ending_with(axis, len(x.shape))
     x, y = x.transposed(order), draft.output(node.outputs[0], order).transposed(order)
@@ -45,7 +50,7 @@ def layer_norm(draft: Draft, fusion: Fusion) -> str | None:
     rank, length = len(draft.shape(x)), draft.shape(x)[-1]
     if node.attributes["axis"] not in (-1, rank - 1) or len(node.outputs) > 1 or not draft.is_native(*affine):
         return None
-    if length > MAX_SUM * 16 or any(math.prod(draft.shape(value)[:-1]) > 1 for value in affine):
+    if length > MAX_ROW or any(math.prod(draft.shape(value)[:-1]) > 1 for value in affine):
         return None
     vectors = [with_shape(view, (view.size,)).broadcast((length,)) for view in map(draft.view, affine)]
     scale, bias = [*(dense_along(draft, vector, 0) for vector in vectors), per_channel(draft, 0, length)][:2]

@@ -7,6 +7,7 @@ import numpy as np
 from nnrun.engine.cpu.routines.convolution import convolve, depthwise_weights, filter_panels, geometry, image_output
 from nnrun.engine.cpu.routines.elementwise import dense_along
 from nnrun.engine.cpu.routines.finish import finish_of
+from nnrun.engine.cpu.routines.matrices import MAX_TASK_ROWS
 from nnrun.engine.cpu.routines.sliding import ONE_CELL, slide
 from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import Fusion, Separable
@@ -79,9 +80,13 @@ def _band(draft: Draft, fusion: Separable, down: Window) -> int | None:
     else:
         band = max(BAND // (width * channels * FLOAT), 1)
         worthwhile = batch * height >= 2 * band * draft.threads
+    band = -(-height // -(-height // band))  # as many bands, but of even heights
+    expanded = (
+        min((band - 1) * down.stride + down.span, down.size) * draft.shape(fusion.input)[3] if fusion.expand else 0
+    )
+    if max(band * width, expanded) > MAX_TASK_ROWS:
+        return None
     question = (
         f"bands for {len(fusion.nodes)} layers, {format_shape(draft.shape(fusion.input))} to {format_shape(shape)}"
     )
-    if draft.choose(question, *(("yes", "no") if worthwhile else ("no", "yes"))) == "no":
-        return None
-    return -(-height // -(-height // band))
+    return band if draft.choose(question, *(("yes", "no") if worthwhile else ("no", "yes"))) == "yes" else None
