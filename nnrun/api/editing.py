@@ -11,7 +11,6 @@ import numpy as np
 from nnrun.api.layers import Layers
 from nnrun.graph import SMALL, STRING, Array, Graph, Layer, Node, Value, Weights, dtype_name, is_float
 from nnrun.graph.errors import InputError, did_you_mean
-from nnrun.importers.native.attributes import check_attributes
 from nnrun.importers.native.schema import DTYPES
 from nnrun.ops import OPERATORS, Emitter
 
@@ -56,7 +55,6 @@ def with_layer(
     if not layer.name or layer.name in graph.by_name():
         raise InputError(f"A new layer needs a name of its own, and {layer.name!r} is not free.")
     attributes = {name: as_attribute(value) for name, value in attributes.items()}
-    check_attributes(OPERATORS[layer.type], attributes)
     inputs = [_operand(graph, spare, x) for x in ([] if after is None else [after]) + list(operands)]
     g = Emitter(strict=True)
     with g.standing_for(layer):

@@ -51,9 +51,11 @@ def did_you_mean(name: str, candidates: Iterable[str]) -> str:
     """A sentence to append to a message about a mistyped name; empty if nothing comes close."""
     import difflib
 
-    spellings = {candidate.casefold(): candidate for candidate in candidates}
+    spellings: dict[str, list[str]] = {}
+    for candidate in candidates:
+        spellings.setdefault(candidate.casefold(), []).append(candidate)
     wanted = name.casefold()
     # A part of a long name, such as "conv1" of "/features/conv1/Conv", is not close to it by difflib's measure.
     near = difflib.get_close_matches(wanted, spellings) or [each for each in spellings if wanted and wanted in each]
-    close = [spellings[each] for each in near[:3]]
+    close = [spelling for each in near for spelling in spellings[each]][:3]
     return f" Did you mean {' or '.join(map(repr, close))}?" if close else ""

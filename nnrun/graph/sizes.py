@@ -12,7 +12,8 @@ class Unknown(Exception):
 class Dim:
     """An unknown size. Arithmetic on it gives another Dim, so shape rules are written as if on integers.
 
-    `==` tells only whether two sizes are certainly the same. Ordering a Dim, or using it as an int, raises Unknown.
+    Ordering a Dim, or using it as an int, raises Unknown. `==` goes by name, which is a claim of the file's that need
+    not hold: only `is_same` may decide a number.
     """
 
     name: str = ""
@@ -50,6 +51,11 @@ Shape: TypeAlias = tuple[Size, ...]
 
 def is_known(*sizes: Size) -> bool:
     return not any(isinstance(size, Dim) for size in sizes)
+
+
+def is_same(a: Size, b: Size) -> bool:
+    """Whether two sizes are certainly the same."""
+    return a is b or (is_known(a, b) and a == b)
 
 
 def differ(a: Size, b: Size) -> bool:

@@ -42,7 +42,7 @@ class Weights:
 
         If that takes a copy, it is not kept, since the engine keeps its own packed one.
         """
-        return np.require(self.stored, self.dtype, "AC")
+        return np.require(self.stored, self.dtype, ("A", "C"))
 
     def type(self) -> TensorType:
         try:

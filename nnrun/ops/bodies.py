@@ -11,7 +11,7 @@ from nnrun.graph.errors import ShapeError
 from nnrun.graph.limits import require_within
 from nnrun.ops.evaluate import Body
 from nnrun.ops.infer import cost_of, infer_graph
-from nnrun.ops.rules import require
+from nnrun.ops.rules import one_of, require
 
 #: Rounds of inference multiply from one loop to the next within it. A loop around more than these takes a single round,
 #: by knowing nothing of its carried values from the start.
@@ -52,7 +52,7 @@ def either(a: Type, b: Type) -> Type:
 
 def _either_size(a: Size, b: Size) -> Size:
     # A nameless Dim may stand for another size in each iteration, or in each item of a sequence.
-    return a if a == b and (not isinstance(a, Dim) or a.name) else Dim()
+    return Dim() if isinstance(a, Dim) and not a.name else one_of(a, b)
 
 
 def any_such(type: Type) -> Type:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -160,5 +161,5 @@ def MeanVarianceNormalization(x: Array, *, axes: Ints = (0, 2, 3), epsilon: floa
 def LRN(x: Array, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Array:
     neighbours = windows(x.shape[1:2], [size], auto_pad="SAME_UPPER")
     squares = padded(np.moveaxis(np.square(x), 1, -1), neighbours)
-    total = np.moveaxis(sum(squares[index] for _, index in taps(neighbours)), -1, 1)
+    total = np.moveaxis(reduce(np.add, (squares[index] for _, index in taps(neighbours))), -1, 1)
     return x / (bias + alpha / size * total) ** beta

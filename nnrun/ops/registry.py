@@ -17,7 +17,8 @@ from functools import cached_property
 from typing import Any, get_args, get_origin
 
 from nnrun.graph import Array, Cost, TensorType
-from nnrun.graph.errors import ModelError
+from nnrun.graph.errors import ModelError, did_you_mean
+from nnrun.ops.attributes import fits, plain
 
 Rule = Callable[..., Any]
 
@@ -99,11 +100,17 @@ class Operator:
 
     @cached_property
     def takes_strings(self) -> bool:
-        is_the_users = not getattr(self.reference, "__module__", "").startswith("nnrun.")
+        is_the_users = not str(getattr(self.reference, "__module__", "")).startswith("nnrun.")
         return self.cost_rule is free or self.name in TAKE_STRINGS or is_the_users
 
     def complete(self, inputs: list[Any], attributes: dict[str, Any]) -> dict[str, Any]:
         """Check a node against the signature, and spell out all its attributes."""
+        attributes = {name: plain(value) for name, value in attributes.items()}
+        for name, value in attributes.items():
+            if name not in self.defaults:
+                raise ModelError(f"{self.name} has no attribute {name!r}.{did_you_mean(name, self.defaults)}")
+            if value is not self.defaults[name] and not fits(value, self.signature.parameters[name].annotation):
+                raise ModelError(f"{self.name}'s attribute {name!r} cannot be {value!r:.40}")
         try:
             bound = self.signature.bind(*inputs, **attributes, **dict.fromkeys(self.supplied))
         except TypeError as error:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import Dim, Shape, Size, TensorType, differ, format_shape, is_float, is_known
+from nnrun.graph import Dim, Shape, Size, TensorType, differ, format_shape, is_float, is_known, is_same
 from nnrun.graph.errors import ShapeError
 
 
@@ -28,12 +28,17 @@ def broadcast(*shapes: Shape) -> Shape:
     """NumPy's broadcasting, for sizes that may be unknown."""
     result: list[Size] = []
     for sizes in zip_longest(*map(reversed, shapes), fillvalue=1):
-        stretched = {size for size in sizes if size != 1}
-        known = [size for size in stretched if is_known(size)]
+        stretched = [size for size in sizes if size != 1] or [1]
+        known = set(filter(is_known, stretched))
         if len(known) > 1:
             raise ShapeError(f"shapes {' and '.join(map(format_shape, shapes))} do not broadcast")
-        result.append(known[0] if known else Dim() if len(stretched) > 1 else next(iter(stretched), 1))
+        result.append(known.pop() if known else functools.reduce(one_of, stretched))
     return tuple(reversed(result))
+
+
+def one_of(a: Size, b: Size) -> Size:
+    """A size that may be either. It keeps a name that both have, for dumps, but is the same as neither."""
+    return a if is_same(a, b) else Dim(a.name) if isinstance(a, Dim) and a == b else Dim()
 
 
 def agree(a: Size, b: Size, what: str) -> Size:

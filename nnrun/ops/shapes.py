@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnrun import graph
-from nnrun.graph import Array, Data, Dim, TensorType, Type, differ, format_shape, is_known, type_of_sizes
+from nnrun.graph import Array, Data, Dim, TensorType, Type, differ, format_shape, is_known, is_same, type_of_sizes
 from nnrun.graph.errors import ShapeError
 from nnrun.ops.operands import Operand, has_rank, ints, normal_axes, unknown_sizes
 from nnrun.ops.registry import free, operator
@@ -74,10 +74,11 @@ def _left_over(old: graph.Shape, new: list[Any]) -> Any:
     """The quotient of two products. Equal factors cancel first, since they may be unknown, or 0 in an empty batch."""
     above, below = list(old), []
     for size in new:
-        if size in above:
-            above.remove(size)
-        else:
+        twin = next((index for index, other in enumerate(above) if is_same(other, size)), None)
+        if twin is None:
             below.append(size)
+        else:
+            del above[twin]
     if not is_known(*below):
         return Dim()
     require(0 not in below, "beside a size of 0, a -1 could stand for any size")

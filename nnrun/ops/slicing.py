@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import SMALL, STRING, Array, Dim, Shape, TensorType, is_known
+from nnrun.graph import SMALL, STRING, Array, Dim, Shape, TensorType, is_known, is_same
 from nnrun.graph.errors import ShapeError
 from nnrun.ops.operands import (
     Operand,
@@ -45,7 +45,7 @@ def slice_shape(
         size = shape[axis]
         if is_known(size, start, end, step):
             shape[axis] = len(range(size)[_clamped(size, start, end, step)])
-        elif not (start == 0 and step == 1 and (end == size or (is_known(end) and end >= FAR))):
+        elif not (start == 0 and step == 1 and (is_same(end, size) or (is_known(end) and end >= FAR))):
             shape[axis] = Dim()
     return tuple(shape)
 

@@ -11,7 +11,6 @@ from nnrun.api.model import Model
 from nnrun.api.stages import fits
 from nnrun.graph import Layer, Node, TensorType
 from nnrun.graph.errors import InputError, did_you_mean
-from nnrun.importers.native.attributes import check_attributes
 from nnrun.ops import OPERATORS, Operator
 from nnrun.transforms.structure import squash
 
@@ -76,7 +75,6 @@ class Composition(Core):
         if op not in OPERATORS:
             raise InputError(f"There is no operator {op!r}.{did_you_mean(op, OPERATORS)}")
         attributes = {key: as_attribute(value) for key, value in attributes.items()}
-        check_attributes(OPERATORS[op], attributes)
         return self._g.emit(op, *inputs, outputs=outputs, **attributes)
 
     @layer

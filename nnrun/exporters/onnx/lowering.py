@@ -11,6 +11,7 @@ from nnrun.exporters.onnx.spelling import spell, spell_form
 from nnrun.graph import OPSET, Graph, Node, Unknown, Value
 from nnrun.graph.errors import MissingWeightsError, UnsupportedError
 from nnrun.ops import Emitter, require_sound
+from nnrun.ops.evaluate import BAD_OPERANDS
 from nnrun.transforms.decompose import DECOMPOSITIONS
 from nnrun.transforms.decompose.pieces import cast
 from nnrun.transforms.rewrite import Rule, rewrite, rule
@@ -62,6 +63,8 @@ def _misfit(node: Node, opset: int) -> str | None:
         spell(node, opset)
     except Misfit as misfit:
         return str(misfit)
+    except BAD_OPERANDS:
+        return "with these operands"
     return None
 
 

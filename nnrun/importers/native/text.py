@@ -26,7 +26,6 @@ from nnrun.graph import (
 )
 from nnrun.graph.errors import Error, MissingWeightsError, ModelError, UnsupportedError, did_you_mean
 from nnrun.graph.limits import require_within
-from nnrun.importers.native.attributes import check_attributes
 from nnrun.ops import OPERATORS, Emitter
 
 Json: TypeAlias = dict[str, Any]
@@ -102,7 +101,6 @@ class Reader:
                 for value in outputs:
                     value.producer = g.nodes[-1]
             elif op in OPERATORS:
-                check_attributes(OPERATORS[op], attributes)
                 outputs = g.emit(op, inputs, attributes, len(declared))
                 for value, entry in zip(outputs, declared):
                     _fill_in(value, _type(entry))
