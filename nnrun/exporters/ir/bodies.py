@@ -33,6 +33,6 @@ def _copy(g: Emitter, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
 def _typed(node: Node, operands: list[Value | None]) -> dict[str, Graph]:
     if node.op in ("If", "Loop", "Scan"):
         with suppress(ShapeError):  # a body that never runs need not fit
-            types = entering(node, [x and x.type for x in operands])
+            types = entering(node, [None if x is None else x.type for x in operands])
             return {name: with_typed_bodies(body, types) for name, body in node.bodies.items()}
     return {}

@@ -143,6 +143,11 @@ def test_computed_pads_of_either_sign(amounts, mode):
     check(graph_of(lambda g, x, pads, fill: g.Pad(x, pads, fill, [-1], mode=mode), **inputs), list(inputs.values()))
 
 
+def test_an_empty_triangle_with_a_computed_diagonal():
+    x, k = np.zeros((3, 0, 5), np.int64), np.array(6)
+    check(graph_of(lambda g, x, k: g.Trilu(x, k, upper=0), x=x, k=k), [x, k])
+
+
 def test_computed_repeats_along_many_axes():
     repeats = np.array([3, 2, 2, 2])
     check(graph_of(lambda g, x, repeats: g.Tile(x, repeats), x=X, repeats=repeats), [X, repeats])
@@ -161,9 +166,10 @@ def test_shifts_past_the_width(direction):
 
 
 @pytest.mark.parametrize("saturate", [0, 1])
+@pytest.mark.parametrize("source", [np.float16, np.float32])
 @pytest.mark.parametrize("name", ["float8_e4m3fn", "float8_e5m2"])
-def test_casts_to_float8_keep_nan_and_their_way_to_overflow(name, saturate):
-    x = np.float32([0.3, np.nan, 1e6, -1e6])
+def test_casts_to_float8_keep_nan_and_their_way_to_overflow(name, source, saturate):
+    x = np.array([0.3, np.nan, 65000, -65000], source)
     graph = graph_of(lambda g, x: g.Cast(x, to=dtype_named(name), saturate=saturate), x=x)
     [expected], (xml, weights) = interpret(graph, [x]), files(graph)
     request = compiled(xml, weights).create_infer_request()

@@ -52,15 +52,18 @@ translates("IsNaN")(lambda g, x: g.layer("IsNaN-10", x) if g.version > 10 else g
 
 
 @rule("_(...)")
-def empty_broadcast(g: Emitter, node: Node) -> list[Value] | None:
-    """The operands are expanded first, since OpenVINO crashes when it folds a broadcast to an empty result."""
+def empty_broadcast(g: Emitter, node: Node) -> Value | None:
+    """OpenVINO can crash on arithmetic that broadcasts to an empty result, so there is none in the file.
+
+    The Reshape fails if the model is later resized to have elements here, which would otherwise be zeros.
+    """
     if node.op not in OPERATORS or OPERATORS[node.op].shape_rule is not broadcast_shape:
         return None
     result = node.outputs[0].tensor
     if not result.is_static or result.size or all(x.tensor.dims == result.dims for x in node.operands):
         return None
-    shape = g.Shape(reduce(lambda x, other: g.Expand(x, g.Shape(other)), node.operands))
-    return g.emit(node.op, [g.Expand(x, shape) for x in node.operands], node.attributes)
+    zeros = reduce(g.Expand, map(g.Shape, node.operands), g.like(node.outputs[0], 0))
+    return g.Reshape(zeros, list(result.shape), allowzero=1)
 
 
 @translates("Equal")
@@ -118,7 +121,7 @@ def convert(g: Translator, x: Value, *, to: np.dtype, saturate: int) -> Value:
     require("e8m0" not in to.name, f"IR rounds to {dtype_name(to)} in another way")
     if saturate and to.name.startswith("float8"):
         x, largest = cast(g, x, np.float32), float(limits(to).max)
-        x = g.Where(g.IsNaN(x), x, g.Clip(x, -largest, largest))  # OpenVINO's Clamp turns NaN into its lower limit
+        x = g.Where(g.Greater(g.Abs(x), largest), g.Mul(g.Sign(x), largest), x)  # OpenVINO's Clamp would lose NaN
     return g.layer("Convert-1", x, destination_type=element_type(to))
 
 
