@@ -166,6 +166,8 @@ def _private(home: Path) -> dict[str, str]:
     return {
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system, this binds Ray to the loopback interface
+        # Under `uv run`, Ray would upload the working folder and start each worker there through uv, which can hang.
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
         "PYTHONUSERBASE": site.getuserbase(),
         **dict.fromkeys(HOME_VARIABLES, str(home)),
     }

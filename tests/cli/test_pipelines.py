@@ -111,7 +111,7 @@ def test_ray_gives_the_same_results(tmp_path):
     (tmp_path / "4.png").write_text("not a picture")
     flags = [str(tmp_path), "--batch", "2", "--bgr"]
     done = subprocess.run(
-        [*INFER, *flags, "--json", "--ray", "local"], cwd=ROOT, capture_output=True, text=True, timeout=300
+        [*INFER, *flags, "--json", "--ray", "local"], cwd=ROOT, capture_output=True, text=True, timeout=180
     )
     spread, here = list(map(json.loads, done.stdout.splitlines())), records(DIGITS, *flags, status=1)
     assert [record["input"] for record in spread] == [record["input"] for record in here], done.stderr
