@@ -8,7 +8,7 @@ from typing import BinaryIO
 from nnrun.api.loading import PathLike
 from nnrun.container import Password
 from nnrun.exporters.files import Files, write_files
-from nnrun.graph import MAIN, Network, TensorType
+from nnrun.graph import Network, TensorType
 from nnrun.graph.errors import InputError, MissingWeightsError, WriteError
 from nnrun.media.recipes import with_defaults
 from nnrun.transforms.structure import squash
@@ -47,7 +47,6 @@ class Encoding:
             if self.format == "json":
                 return export_json(network, stem)
             return export_nnr(network, stem, password=self.password, secret=self.secret)
-        network = replace(network, stages={MAIN: squash(network)})
         if self.format == "onnx":
             from nnrun.exporters.onnx import export_onnx
 

@@ -12,7 +12,8 @@ from typing import TypeAlias
 from nnrun.container.paths import is_beside
 from nnrun.graph.errors import WriteError
 
-Chunks: TypeAlias = Iterable[bytes | memoryview]
+Chunk: TypeAlias = bytes | memoryview
+Chunks: TypeAlias = Iterable[Chunk]
 #: What an exporter gives: contents by file name, with the model file last.
 Files: TypeAlias = dict[str, Chunks]
 

@@ -22,9 +22,8 @@ def amount(number: float | None, unit: str = "") -> str:
 
 def figures(number: float) -> str:
     """At least three figures, never with an exponent."""
-    return (
-        f"{number:,.{0 if abs(number) >= 99.95 else 1 if abs(number) >= 9.995 else 2 if abs(number) >= 0.9995 else 3}f}"
-    )
+    decimals = sum(abs(number) < bound for bound in (99.95, 9.995, 0.9995))
+    return f"{number:,.{decimals}f}"
 
 
 def plural(count: int, noun: str) -> str:
@@ -52,11 +51,11 @@ def details(layer: LayerSummary) -> list[str]:
 
 def settings(attributes: Mapping[str, Any]) -> list[str]:
     """As in "strides=2,2"."""
-    texts = {name: _setting(value) for name, value in attributes.items()}
-    return [
-        f"{k}={text if len(text) <= LONGEST_ATTRIBUTE else text[:LONGEST_ATTRIBUTE] + '...'}"
-        for k, text in texts.items()
-    ]
+    return [f"{name}={_shortened(_setting(value))}" for name, value in attributes.items()]
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= LONGEST_ATTRIBUTE else f"{text[:LONGEST_ATTRIBUTE]}..."
 
 
 def _setting(value: Any) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from lxml import etree
 
+from nnrun.exporters.files import Files
 from nnrun.exporters.ir.constants import BinFile
 from nnrun.exporters.ir.document import Writer
 from nnrun.exporters.ir.lowering import FALLBACKS, STATE, lower
@@ -14,7 +15,7 @@ from nnrun.graph.errors import InputError, UnsupportedError
 from nnrun.transforms.structure import squash
 
 
-def export_ir(network: Network, stem: str, *, version: int = 11) -> dict[str, Iterable[bytes | memoryview]]:
+def export_ir(network: Network, stem: str, *, version: int = 11) -> Files:
     """The contents of `stem`.bin and `stem`.xml, in that order."""
     if version not in (10, 11):
         raise InputError(f"nnrun writes IR versions 10 and 11, not {version}.")
@@ -31,8 +32,3 @@ def export_ir(network: Network, stem: str, *, version: int = 11) -> dict[str, It
         f"{stem}.bin": weights.chunks,
         f"{stem}.xml": [etree.tostring(root, encoding="UTF-8", xml_declaration=True)],
     }
-
-
-def supported_operators() -> list[str]:
-    """The operators that can be written as IR, though not always with every option."""
-    return sorted({*TRANSLATIONS, *FALLBACKS, *STATE})

@@ -2,6 +2,7 @@
 
 import hashlib
 
+from nnrun.exporters.files import Chunk
 from nnrun.exporters.ir.elements import encode
 from nnrun.graph import Weights
 
@@ -13,7 +14,7 @@ class BinFile:
     """Collects views of the constants. Equal ones share their bytes."""
 
     def __init__(self) -> None:
-        self.chunks: list[bytes | memoryview] = []
+        self.chunks: list[Chunk] = []
         self._offsets: dict[bytes, int] = {}
         self._size = 0
 

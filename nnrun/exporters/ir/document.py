@@ -71,10 +71,8 @@ class Writer:
         # Last, because OpenVINO must have met a variable's ReadValue by then.
         for node in self.graph.nodes:
             if node.op == "WriteState":
-                data = {"variable_id": node.attributes["variable"]}
-                self._layer(
-                    "Assign-6", self.layer_names.fresh(node.name), node.operands, [_like(node.outputs[0])], data
-                )
+                name, data = self.layer_names.fresh(node.name), {"variable_id": node.attributes["variable"]}
+                self._layer("Assign-6", name, node.operands, [_like(node.outputs[0])], data)
 
     def _constant(self, value: Value, weights: Weights) -> None:
         narrow = weights.stored_dtype != weights.dtype

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nnrun.container.tensors import to_bytes
 from nnrun.graph import STRING, Array, dtype_name
 from nnrun.graph.errors import UnsupportedError
 
@@ -42,7 +43,7 @@ def encode(array: Array) -> memoryview:
         texts = [text.encode() for text in array.flat]
         header = np.array([len(texts), *np.cumsum([0, *map(len, texts)])], "<i4")
         return memoryview(header.tobytes() + b"".join(texts))
-    raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
     if bits := PACKED_BITS.get(element_type(array.dtype)):
-        raw = np.packbits(np.unpackbits(raw[:, None], axis=1, count=bits, bitorder="little"), bitorder="little")
-    return raw.data
+        codes = np.unpackbits(array.reshape(-1, 1).view(np.uint8), axis=1, count=bits, bitorder="little")
+        return np.packbits(codes, bitorder="little").data
+    return to_bytes(array)

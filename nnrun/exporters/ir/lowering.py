@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 from nnrun.exporters.ir.bodies import with_typed_bodies
 from nnrun.exporters.ir.elements import element_type
@@ -11,7 +12,7 @@ from nnrun.exporters.ir.layers.quantization import pair_as_fake_quantize
 from nnrun.exporters.ir.layers.reductions import all_masked
 from nnrun.exporters.ir.table import PREFIX, TRANSLATIONS, translate
 from nnrun.graph import Graph, Node, TensorType, Value
-from nnrun.graph.errors import MissingWeightsError, UnsupportedError
+from nnrun.graph.errors import UnsupportedError
 from nnrun.ops import OPERATORS, Emitter, require_sound
 from nnrun.transforms.decompose import DECOMPOSITIONS
 from nnrun.transforms.rewrite import rewrite, rule
@@ -34,11 +35,8 @@ def lower(graph: Graph, version: int) -> Graph:
     graph = rewrite(graph, [*FALLBACKS.values(), pair_as_fake_quantize, all_masked])
     graph = rewrite(graph, [reshaped_weights, constant_arithmetic, empty_broadcast, to_layers])
     problems: dict[str, str] = {}
-    for problem, example in (
-        *_operator_problems(graph),
-        *_type_problems(graph, version),
-        *_port_problems(graph, version),
-    ):
+    found = chain(_operator_problems(graph), _type_problems(graph, version), _port_problems(graph, version))
+    for problem, example in found:
         problems.setdefault(problem, example)
     if problems:
         listed = "".join(f"\n  {problem}, as in {example}" for problem, example in problems.items())
@@ -68,8 +66,6 @@ def constant_arithmetic(g: Emitter, node: Node) -> list[Value] | None:
 def _operator_problems(graph: Graph) -> Iterator[tuple[str, str]]:
     uses = Counter((node.op, node.attributes["variable"]) for node in graph.walk() if node.op in STATE)
     for node in graph.walk():
-        if isinstance(node.obstacle, MissingWeightsError):
-            raise node.obstacle
         if node.op in STATE:
             if any(uses[op, node.attributes["variable"]] != 1 for op in STATE):
                 yield "a variable that is not read once and written once", str(node)

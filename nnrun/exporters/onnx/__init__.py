@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from onnx import ModelProto, helper
 
+from nnrun.exporters.files import Files
 from nnrun.exporters.onnx.graphs import Writer
 from nnrun.exporters.onnx.lowering import lower
 from nnrun.exporters.onnx.state import with_state_as_ports
@@ -18,7 +19,7 @@ OLDEST_OPSET = 13
 USUAL_OPSETS = (17, 23)
 
 
-def export_onnx(network: Network, stem: str, *, opset: int | None = None) -> dict[str, Iterable[bytes | memoryview]]:
+def export_onnx(network: Network, stem: str, *, opset: int | None = None) -> Files:
     """The chunks of each file by its name, the model's last. Weights are read only as the chunks are asked for."""
     if opset is not None and not OLDEST_OPSET <= opset <= OPSET:
         raise UnsupportedError(f"nnrun writes ONNX opsets {OLDEST_OPSET} to {OPSET}, and not {opset}.")

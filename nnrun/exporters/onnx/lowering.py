@@ -9,7 +9,7 @@ from nnrun.exporters.onnx.adapters import Misfit
 from nnrun.exporters.onnx.schemas import Parameter, parameter_at, tensor_name
 from nnrun.exporters.onnx.spelling import spell, spell_form
 from nnrun.graph import OPSET, Graph, Node, Unknown, Value
-from nnrun.graph.errors import MissingWeightsError, UnsupportedError
+from nnrun.graph.errors import UnsupportedError
 from nnrun.ops import Emitter, require_sound
 from nnrun.ops.evaluate import BAD_OPERANDS
 from nnrun.transforms.decompose import DECOMPOSITIONS
@@ -41,8 +41,6 @@ def lower(graph: Graph, opset: int, may_raise: bool) -> tuple[Graph, int]:
 
     examples: dict[str, str] = {}
     for node, reason in misfits.items():
-        if isinstance(node.obstacle, MissingWeightsError):
-            raise node.obstacle
         require_sound(node)
         need = f": it needs opset {needs[node]}" if needs[node] else ""
         examples.setdefault(f"{node.op} {reason}".strip(), f"as in {node}{need}")

@@ -4,16 +4,16 @@ Protobuf would copy them all twice. But messages merge when they are concatenate
 further field of the graph, with its bytes passed straight from where they lie.
 """
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from onnx import GraphProto, ModelProto, TensorProto, numpy_helper
 
+from nnrun.container.tensors import to_bytes
+from nnrun.exporters.files import Chunk, Files
 from nnrun.exporters.onnx.schemas import dtype_number
 from nnrun.graph import SMALL, STRING, Weights
-
-Chunk = bytes | memoryview
+from nnrun.ops.casts import is_narrow, limits
 
 #: Protobuf reads no larger file.
 LARGEST_FILE = 2**31 - 1
@@ -21,7 +21,7 @@ LARGEST_FILE = 2**31 - 1
 ALIGNMENT = 4096
 
 
-def files_of(model: ModelProto, initializers: dict[str, Weights], stem: str) -> dict[str, Iterable[Chunk]]:
+def files_of(model: ModelProto, initializers: dict[str, Weights], stem: str) -> Files:
     """The model, with its large initializers inside it if they fit, and else in a file beside it."""
     large: list[tuple[TensorProto, Weights]] = []
     for name, weights in initializers.items():
@@ -71,8 +71,7 @@ def _field(number: int, length: int) -> bytes:
 
 
 def _bits(dtype: np.dtype) -> int:
-    packed = re.match(r"(?:u?int|float)([246])(?!\d)", dtype.name)
-    return int(packed[1]) if packed else 8 * dtype.itemsize
+    return limits(dtype).bits if is_narrow(dtype) else 8 * dtype.itemsize
 
 
 def _length(weights: Weights) -> int:
@@ -85,4 +84,4 @@ def _padding(weights: Weights) -> int:
 
 def _contents(weights: Weights) -> Chunk:
     array = weights.read()  # not `stored`, which would keep whatever had to be computed
-    return numpy_helper.from_array(array).raw_data if _bits(array.dtype) < 8 else array.ravel().view(np.uint8).data
+    return numpy_helper.from_array(array).raw_data if _bits(array.dtype) < 8 else to_bytes(array)

@@ -21,7 +21,8 @@ def as_csv(profile: dict[str, Any]) -> str:
     rows = [step | {"layers": " + ".join(layer["name"] for layer in step["layers"])} for step in profile["steps"]]
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerows(map(list, rows[:1]))
+    if rows:
+        writer.writerow(rows[0].keys())
     writer.writerows(map(inert, row.values()) for row in rows)
     return text.getvalue()
 

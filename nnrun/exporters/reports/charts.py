@@ -10,6 +10,7 @@ from nnrun.exporters.wording import figures, printable
 WIDTH, HEIGHT = 440, 260
 LEFT, RIGHT, TOP, BOTTOM = 52, WIDTH - 18, 12, HEIGHT - 40
 
+#: As `StepProfile.as_dict` gives it.
 Step = dict[str, Any]
 Scale = Callable[[float], float]
 
