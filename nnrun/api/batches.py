@@ -13,10 +13,15 @@ log = logging.getLogger(__name__)
 Feed = Mapping[str, Array]
 
 
+def is_single(feed: Feed) -> bool:
+    """Whether it is a batch of one."""
+    return all(array.shape[:1] == (1,) for array in feed.values())
+
+
 def can_join(feed: Feed, other: Feed) -> bool:
     """Whether both are a batch of one, and alike."""
     kinds = [{name: (array.shape, array.dtype) for name, array in each.items()} for each in (feed, other)]
-    return kinds[0] == kinds[1] and all(array.shape[:1] == (1,) for array in feed.values())
+    return kinds[0] == kinds[1] and is_single(feed)
 
 
 def joined(feeds: Sequence[Feed], size: int) -> dict[str, Array]:

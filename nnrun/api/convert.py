@@ -15,7 +15,7 @@ from nnrun.api.loading import PathLike
 from nnrun.api.model import Model, load
 from nnrun.api.saving import Encoding, format_for
 from nnrun.api.session import Session
-from nnrun.graph import Array, Recipe, TensorType
+from nnrun.graph import Array, Network, Recipe, TensorType
 from nnrun.media.recipes import as_recipe
 
 log = logging.getLogger(__name__)
@@ -59,17 +59,21 @@ def convert(
 
     feed = as_feed(model, None if check is True else check)
     expected = _run(model, feed)
-    written: PathLike | bytes
-    if isinstance(target, str | os.PathLike):
-        encoding.write(result._network, written := target)
-    else:
-        encoding.write(result._network, memory := io.BytesIO())
-        target.write(written := memory.getvalue())
-    result = load(written, password=password)
+    result = load(_written(encoding, result._network, target), password=password)
     # In ONNX, a model's variables have become inputs, and they start as zeros.
     variables = {x.name: _zeros(x.tensor) for x in result._graph.inputs if x.name not in model.inputs}
     actual = _run(result, {**feed, **variables})
     return {name: gap(expected[name], actual.get(name)).relative for name in expected}
+
+
+def _written(encoding: Encoding, network: Network, target: PathLike | BinaryIO) -> PathLike | bytes:
+    """Write it, and give what to load it from. A stream cannot be read back, so its bytes are kept."""
+    if isinstance(target, str | os.PathLike):
+        encoding.write(network, target)
+        return target
+    encoding.write(network, memory := io.BytesIO())
+    target.write(memory.getvalue())
+    return memory.getvalue()
 
 
 def _zeros(type: TensorType) -> Array:

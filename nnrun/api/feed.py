@@ -26,18 +26,22 @@ FOR_A_PICTURE = "For a picture, `nnrun.read_inputs(model, picture)` makes the te
 def checked_feed(wanted: Mapping[str, Type], given: Mapping[str, Any]) -> list[Data]:
     """The inputs in the model's order and element types."""
     if not isinstance(given, Mapping):
-        raise InputError(f"Pass the inputs as a dict by name. The model takes {_listed(wanted)}.")
+        raise InputError(f"Pass the inputs as a dict by name. The model takes {with_types(wanted)}.")
     for name in given:
         if name not in wanted:
-            hint = did_you_mean(str(name), wanted) or f" It takes {_listed(wanted)}."
-            raise InputError(f"The model has no input named {name!r}.{hint}")
+            raise no_such_input(name, wanted)
     missing = {name: t for name, t in wanted.items() if name not in given and not isinstance(t, OptionalType)}
     if missing:
-        raise InputError(f"No value was given for the input {_listed(missing)}.")
+        raise InputError(f"No value was given for the input {with_types(missing)}.")
     return [_checked(name, type, given.get(name)) for name, type in wanted.items()]
 
 
-def _listed(types: Mapping[str, Type]) -> str:
+def no_such_input(name: str, wanted: Mapping[str, Type]) -> InputError:
+    hint = did_you_mean(str(name), wanted) or f" It takes {with_types(wanted)}."
+    return InputError(f"The model has no input named {name!r}.{hint}")
+
+
+def with_types(types: Mapping[str, Type]) -> str:
     return ", ".join(f"{name!r} ({type})" for name, type in types.items()) or "no inputs"
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from nnrun.api.ahead import WORKERS, map_ahead
 from nnrun.api.arguments import ModelLike, as_model
-from nnrun.api.batches import can_join, joined, share_of
+from nnrun.api.batches import can_join, is_single, joined, share_of
 from nnrun.api.inputs import Input, Item, Reader, Source, sources
 from nnrun.api.result import Result, Scene
 from nnrun.api.session import Session
@@ -121,7 +121,7 @@ class Job:
             return error
 
     def _size(self, item: Item) -> int:
-        return (self.batch or self.reader.batch_of(item) or 1) if can_join(item.feed, item.feed) else 1
+        return (self.batch or self.reader.batch_of(item) or 1) if is_single(item.feed) else 1
 
     def _run(self, group: list[Item]) -> Outcomes:
         size = self._size(group[0])

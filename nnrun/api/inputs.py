@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 import numpy as np
 
 from nnrun.api.arguments import ModelLike, as_model
-from nnrun.api.batches import can_join, joined
+from nnrun.api.batches import can_join, is_single, joined
+from nnrun.api.feed import no_such_input, with_types
 from nnrun.api.model import Model
 from nnrun.graph import Array, Recipe
-from nnrun.graph.errors import InputError, LimitError, UnsupportedError, did_you_mean
+from nnrun.graph.errors import InputError, LimitError, UnsupportedError
 from nnrun.media.arrays import NPY_MAGIC, NPZ_MAGIC, read_npy, read_npz
 from nnrun.media.files import files_in, standard_input
 from nnrun.media.frames import Placement
@@ -66,7 +67,7 @@ def read_inputs(
     feeds = [item.feed for item in items]
     declared = getattr(next(iter(model.inputs.values()), None), "dims", None) or [None]
     size = declared[0] if isinstance(declared[0], int) else len(feeds)
-    if len(feeds) == 1 and not (reader.batch_of(items[0]) and can_join(feeds[0], feeds[0])):
+    if len(feeds) == 1 and not (reader.batch_of(items[0]) and is_single(feeds[0])):
         return feeds[0]
     if len(feeds) > size or not all(can_join(feed, feeds[0]) for feed in feeds):
         raise InputError(f"These {len(feeds)} inputs do not make one batch. Give one, or --batch and equal shapes.")
@@ -91,15 +92,10 @@ def split_named(model: Model, inputs: Iterable[Input]) -> tuple[dict[str, Input]
                 raise InputError(f"Input {name!r} is given twice. For a run on each file, leave out '{name}='.")
             named[name] = text.removeprefix(f"{name}=")
         elif os.path.lexists(text.partition("=")[2]):
-            raise _no_such_input(text.partition("=")[0], model)
+            raise no_such_input(text.partition("=")[0], model.inputs)
         else:
             others.append(text)
     return named, others
-
-
-def _no_such_input(name: str, model: Model) -> InputError:
-    hint = did_you_mean(name, model.inputs) or f" It has {', '.join(map(repr, model.inputs))}."
-    return InputError(f"The model has no input named {name!r}.{hint}")
 
 
 def sources(inputs: "Input | Iterable[Input]", recursive: bool = False) -> Iterator[Source]:
@@ -183,7 +179,7 @@ class Reader:
         self.named = Item("")
         for target, given in named.items():
             if target not in self._types:
-                raise _no_such_input(target, model)
+                raise no_such_input(target, self._types)
             name = os.fspath(given) if isinstance(given, str | os.PathLike) else target
             source, *more = _piped() if name == "-" else [given]
             if more:
@@ -227,7 +223,7 @@ class Reader:
         if not self._unnamed:
             raise UnsupportedError("Every input of the model has its NAME=FILE, so none is left for the other files.")
         if len(self._unnamed) > 1:
-            inputs = ", ".join(f"{name!r} ({self._types[name]})" for name in self._unnamed)
+            inputs = with_types({name: self._types[name] for name in self._unnamed})
             raise UnsupportedError(f"The model takes {inputs}. Write NAME=FILE for each, or give one .npz.")
         return self._unnamed[0]
 

@@ -18,7 +18,7 @@ from nnrun.graph.errors import InputError
 from nnrun.media.arrays import npy_bytes, npz_bytes, plain_arrays
 
 ARRAY_SUFFIXES = (".npy", ".npz")
-PICTURE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+DRAWING_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 #: Most file systems allow 255 bytes, and a checksum and a suffix must still fit.
 LONGEST_NAME = 240
 
@@ -34,7 +34,7 @@ class Saver:
     def __init__(self, target: str | os.PathLike[str], part: str = "outputs") -> None:
         self._target, self._part = os.fspath(target), part
         self._suffix = Path(target).suffix.lower()
-        suffixes = ARRAY_SUFFIXES + (PICTURE_SUFFIXES if part == "outputs" else ())
+        suffixes = ARRAY_SUFFIXES + (DRAWING_SUFFIXES if part == "outputs" else ())
         if part != "layers" and self._suffix not in suffixes:
             raise InputError(f"Cannot tell what to write to {target}. End its name with one of {', '.join(suffixes)}.")
         is_pattern = "{name}" in self._target or "{index}" in self._target
@@ -45,7 +45,7 @@ class Saver:
     def add(self, result: Result) -> None:
         arrays = plain_arrays(getattr(result, self._part))
         if self._suffix == ".npy" and self._part != "layers":
-            only_array(arrays)
+            only_array(arrays)  # so that it fails at the first result, and not after the last
         if self._joins:
             self._hold(result.input, arrays)
         elif self._part == "layers":
@@ -60,12 +60,12 @@ class Saver:
 
     def __exit__(self, *_: object) -> None:
         """What is done is written even after a failure or Ctrl-C."""
-        if len(self._held) > 1:
-            self._held = [
-                {name: np.concatenate([np.atleast_1d(x[name]) for x in self._held]) for name in self._held[0]}
-            ]
-        if self._held:
-            self._write_arrays(Path(self._target), self._held.pop())
+        held, self._held = self._held, []
+        if len(held) == 1:
+            self._write_arrays(Path(self._target), held[0])
+        elif held:
+            joined = {name: np.concatenate([np.atleast_1d(each[name]) for each in held]) for name in held[0]}
+            self._write_arrays(Path(self._target), joined)
 
     def _hold(self, input: str, arrays: dict[str, Array]) -> None:
         first = self._held[0] if self._held else arrays

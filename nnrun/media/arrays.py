@@ -8,9 +8,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from nnrun.graph import STRING, Array, Data, is_float
+from nnrun.graph import STRING, Array, Data
 from nnrun.graph.errors import InputError, LimitError
 from nnrun.graph.limits import require_within
+from nnrun.ops.casts import widened
 
 NPY_MAGIC, NPZ_MAGIC = np.lib.format.MAGIC_PREFIX, b"PK"
 
@@ -66,13 +67,5 @@ def plain_arrays(values: Mapping[str, Data]) -> dict[str, Array]:
         if isinstance(value, list):
             arrays |= plain_arrays({f"{name}.{index}": item for index, item in enumerate(value)})
         elif value is not None:
-            arrays[name] = plain(value)
+            arrays[name] = value.astype(str) if value.dtype == STRING else widened(value)
     return arrays
-
-
-def plain(array: Array) -> Array:
-    if array.dtype == STRING:
-        return array.astype(str)
-    if array.dtype.type.__module__ == "numpy":
-        return array
-    return array.astype(np.float32 if is_float(array.dtype) else np.int8)  # these hold every narrow type exactly

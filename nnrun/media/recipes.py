@@ -28,7 +28,7 @@ def with_preset(recipe: Recipe, name: str) -> Recipe:
 
 
 def with_defaults(recipe: Recipe, format: str, input_types: Iterable[Type]) -> Recipe:
-    """With the two choices made whose default depends on the model's format: the channel order and the divisor."""
+    """With a YOLO head's preset, or else with the channel order and the divisor that are usual in the format."""
     if recipe.head in PRESETS:
         return with_preset(recipe, recipe.head)
     if format == "ir":

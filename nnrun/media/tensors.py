@@ -32,10 +32,8 @@ class PictureInput:
         self.height, self.width = height, width
         if self.channels not in MODES or 0 in (height, width):
             raise self._refusal(f"which as {self.layout} is no picture of 1, 3 or 4 channels. Check --layout")
-        self.mean, self.std = (
-            self._per_channel("mean", recipe.mean or (0,)),
-            self._per_channel("std", recipe.std or (1,)),
-        )
+        self.mean = self._per_channel("mean", recipe.mean or (0,))
+        self.std = self._per_channel("std", recipe.std or (1,))
         self._require_range()
         if self.std.max() < 1 and np.abs(self.mean).max() <= 1:
             log.warning(
@@ -55,9 +53,8 @@ class PictureInput:
         height, width = self._sides()
         size = "their own size"
         if height or width:
-            share = (
-                f" ({recipe.crop_share:g})" if recipe.crop_share not in (None, 1) and recipe.fit != "letterbox" else ""
-            )
+            is_cropped = recipe.crop_share not in (None, 1) and recipe.fit != "letterbox"
+            share = f" ({recipe.crop_share:g})" if is_cropped else ""
             size = f"{recipe.resize or 'bilinear'} {recipe.fit or 'stretch'}{share} to {height or '?'}x{width or '?'}"
         return f"Pictures for {self.name!r}: {order}, {levels}, {size}, {self.layout.upper()}."
 

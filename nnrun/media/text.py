@@ -1,4 +1,4 @@
-"""Small text files that users write by hand: labels, passwords, recipes."""
+"""Small text files that users write: labels, passwords, recipes."""
 
 import json
 import os

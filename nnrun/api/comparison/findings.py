@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Flag, auto
 from typing import Any
 
-from nnrun.api.comparison.measuring import Gap, Tolerance, aligned, gap
+from nnrun.api.comparison.measuring import Gap, Tolerance, aligned, gap, is_text
 from nnrun.api.comparison.pairing import Pair
 from nnrun.api.comparison.sides import Side, run_severed
 from nnrun.graph import Array, Graph, TensorType, Value
@@ -58,17 +58,14 @@ def _own_gaps(
     given = {
         pair.a: array.astype(a.tensors[pair.a].dtype, copy=False)
         for pair, array in theirs.items()
-        if array is not None and isinstance(pair.a.type, TensorType) and _is_numeric(array, a.tensors[pair.a])
+        if array is not None and isinstance(pair.a.type, TensorType)
+        if not (is_text(array) or is_text(a.tensors[pair.a]))
     }
     try:
         results = run_severed(a.graph, feed, given, [pair.a for pair in theirs], settings)
     except Error:
         return {}  # B's indices or sizes may be ones that A's other tensors do not allow
     return {pair: gap(result, array) for (pair, array), result in zip(theirs.items(), results)}
-
-
-def _is_numeric(*arrays: Array) -> bool:
-    return all(array.dtype.kind not in "OSU" for array in arrays)
 
 
 def _mistaken(a: Side, b: Side, found: list[Finding], tolerance: Tolerance) -> set[Pair]:

@@ -33,10 +33,14 @@ class Tolerance:
         return gap.absolute <= self.bound(gap)
 
 
+def is_text(array: Array) -> bool:
+    return array.dtype.kind in "OSU"
+
+
 def gap(a: Array, b: Array | None) -> Gap:
     if b is None or a.shape != b.shape:
         return Gap(math.inf)
-    if a.dtype.kind in "OSU" or b.dtype.kind in "OSU":
+    if is_text(a) or is_text(b):
         return Gap(0.0 if a.tolist() == b.tolist() else math.inf)
     dtype = np.float32 if a.dtype == b.dtype == np.float32 else np.float64
     a, b = a.astype(dtype, copy=False), b.astype(dtype, copy=False)

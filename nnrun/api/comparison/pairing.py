@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nnrun.api.comparison.measuring import aligned
+from nnrun.api.comparison.measuring import aligned, is_text
 from nnrun.api.comparison.sides import Side
 from nnrun.graph import Array, Graph, Value
 from nnrun.transforms.layers import fixed_values
@@ -126,7 +126,7 @@ def _most_alike(a: dict[Value, Array], b: dict[Value, Array], depths: dict[Value
 def _by_shape(tensors: dict[Value, Array]) -> dict[tuple[int, ...], list[Value]]:
     groups = defaultdict(list)
     for value, array in tensors.items():
-        if array.size and array.dtype.kind not in "OSU":
+        if array.size and not is_text(array):
             groups[array.shape].append(value)
     return groups
 
