@@ -22,7 +22,7 @@ def found(result):
 
 
 def test_probabilities_stay_and_logits_go_through_a_softmax():
-    top = result_of(echo(1, 3), floats([[0.25, 0.7, 0.05]]), labels="abc", top=2).top
+    top = result_of(echo(1, 3), floats([[0.25, 0.7, 0.05]]), labels=list("abc"), top=2).top
     assert [(each.label, each.index, each.score) for each in top] == [("b", 1, 0.7), ("a", 0, 0.25)]
     top = result_of(echo(1, 2), floats([[5, 5 + np.log(3)]])).top
     assert [(each.label, round(each.score, 5)) for each in top] == [("1", 0.75), ("0", 0.25)]
