@@ -12,7 +12,7 @@ from nnrun.engine.cpu.target import TileShape
 from nnrun.engine.facts import Facts
 from nnrun.engine.memory import ALIGNMENT, aligned_copy, rounded_up
 from nnrun.engine.placement import Placement
-from nnrun.engine.plan import Action, Call, Evaluate, Put
+from nnrun.engine.plan import Action, Call, Evaluate, Put, Source
 from nnrun.engine.views import Buffer, Ints, View, dense_strides, new_view
 from nnrun.graph import Array, Node, Type, Value
 
@@ -29,6 +29,14 @@ class Resources:
     packed: MutableMapping[Hashable, Array] = field(default_factory=dict)
     #: A tuning recipe: the answer to each question that `Draft.choose` may be asked.
     choices: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Chain:
+    """The calls of an open `Draft.chained`, and the bytes of their temporaries."""
+
+    links: list[Call] = field(default_factory=list)
+    memory: int = 0
 
 
 class Draft(Facts):
@@ -95,6 +103,7 @@ class Draft(Facts):
         return self.views[value]
 
     def temporary(self, shape: Ints, order: Sequence[int] | None = None) -> View:
+        """Memory that lives from the first action that uses it to the last. In a chain, each thread has its own."""
         view = new_view(shape, order)
         if self._chain:
             view.buffer.local, view.buffer.start = True, self._chain.memory
@@ -140,13 +149,13 @@ class Draft(Facts):
         types = [type if type.is_static else None for type in map(self.type, node.outputs)]
         self.add(Evaluate(node, sources, types), tuple(sources))
 
-    def _source(self, value: Value) -> Any:
+    def _source(self, value: Value) -> Source:
         if self.is_constant(value):
             return self.reader(value)
         return value if value in self.held else self.views.get(value, value)
 
     def add(self, action: Action, uses: Any = None) -> None:
-        """Append an action. `uses` is its View, or a tuple that holds its Views at any depth."""
+        """Append an action, and keep alive what it `uses`: a View, or a tuple that holds Views at any depth."""
         now, pending = len(self.actions), [uses]
         while pending:
             item = pending.pop()
@@ -160,6 +169,7 @@ class Draft(Facts):
         self.actions.append(action)
 
     def _prepared(self, how: Hashable, constants: Sequence[Value], make: Callable[..., Array]) -> Callable[[], Array]:
+        """A function that gives what `make` makes of the constants, which it works out at its first call."""
         arrays = [
             value.weights.array if value.weights else functools.partial(self.constants.get, value)
             for value in constants
@@ -174,9 +184,3 @@ class Draft(Facts):
             return store[key]
 
         return prepare
-
-
-@dataclass
-class Chain:
-    links: list[Call] = field(default_factory=list)
-    memory: int = 0

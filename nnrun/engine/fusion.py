@@ -86,6 +86,8 @@ def _is_pointwise(facts: Facts, node: Node) -> bool:
 
 
 class _Fuser:
+    """Meets the nodes in order. A fusion may take in later nodes, and withdraw earlier fusions to take in theirs."""
+
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
         self.by_last: dict[Node, Fusion] = {}
@@ -127,6 +129,7 @@ class _Fuser:
         return sources
 
     def _with_epilogue(self, fusion: Fusion) -> Fusion:
+        """Take in the bias, the residual and the activation that follow, as far as they do."""
         facts, first, shape = self.facts, fusion.first, self.facts.shape(fusion.result)
         has_bias = first.op.startswith("Conv") and len(first.inputs) > 2
 
@@ -151,6 +154,7 @@ class _Fuser:
         return fusion
 
     def _after_depthwise(self, project: Fusion) -> Fusion:
+        """Join a pointwise convolution to the depthwise one before it, if there is one."""
         middle = self._source_of(project) if _is_pointwise(self.facts, project.first) else None
         if middle is None or not is_depthwise(self.facts, middle.first):
             return project

@@ -33,8 +33,12 @@ def place(buffers: Iterable[Buffer]) -> int:
     return size
 
 
+def ceil_div(number: int, unit: int) -> int:
+    return (number + unit - 1) // unit
+
+
 def rounded_up(number: int, unit: int) -> int:
-    return -(-number // unit) * unit
+    return ceil_div(number, unit) * unit
 
 
 def aligned_zeros(size: int) -> Array:

@@ -19,10 +19,11 @@ class Placement:
         self._facts = facts
         #: The results of concatenations, from when the first of their parts was placed.
         self.joined: dict[Value, View] = {}
+        #: The results that lie within a convolution's padding, by value and margins: the whole frame, and its inside.
         self._frames: dict[Hashable, tuple[View, View]] = {}
 
     def home(self, value: Value, order: Ints, depth: int = 0) -> View:
-        """A view that has no gaps along the last axis of `order`."""
+        """A view that has no gaps along the last axis of `order`: where a user wants the value, or else on its own."""
         if value in self.joined and self.joined[value].is_dense_along(order[-1]):
             return self.joined[value]
         for user in self._facts.users.get(value, ()) if order else ():
@@ -32,7 +33,7 @@ class Placement:
                 self._frames[value, *margins] = _framed(self._facts.shape(value), margins)
                 return self._frames[value, *margins][1]
             if user.op == "Transpose" and (user.attributes["perm"] or (None,))[-1] == order[-1]:
-                order = user.attributes["perm"]
+                order = user.attributes["perm"]  # which makes the transposed tensor plain
         return new_view(self._facts.shape(value), order)
 
     def frame(self, value: Value, margins: Margins) -> tuple[View, View]:
@@ -40,6 +41,7 @@ class Placement:
         return self._frames.pop((value, *margins), None) or _framed(self._facts.shape(value), margins)
 
     def _part_of(self, concat: Node, value: Value, order: Ints, depth: int) -> View | None:
+        """The value's place in the concatenation's result, if that has no gaps along the last axis of `order`."""
         whole, parts, axis = concat.outputs[0], concat.operands, concat.attributes["axis"]
         if max(depth, len(parts)) > MAX_PARTS or not self._facts.is_native(*parts, whole):
             return None

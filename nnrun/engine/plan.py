@@ -7,6 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 from nnrun.engine.views import View
 from nnrun.graph import Array, Node, TensorType, Type, Value
 
+#: Where Python finds a tensor: in the arena, among those that it holds, or as a constant. None is an omitted input.
+Source: TypeAlias = View | Value | Callable[[], Array] | None
+
 
 class Kernel(NamedTuple):
     """Stands for the address of a compiled kernel, such as "gemm.float32"."""
@@ -16,7 +19,10 @@ class Kernel(NamedTuple):
 
 @dataclass
 class Call:
-    """Native work. An argument is an int, a View, a Kernel, a float in a tuple, or a tuple, for its address."""
+    """Native work. A kernel gets an int as it is, and the address of a View, a Kernel or a tuple.
+
+    A tuple may hold any of these, and floats. In a chain, an argument may also be an array with an int for each task.
+    """
 
     kernel: str
     tasks: int
@@ -40,18 +46,18 @@ class Put:
 
 @dataclass
 class Take:
-    """Copy a value out of the arena, for the caller or for a later stage."""
+    """Copy a value out of the arena, or a constant, for the caller or for a later stage."""
 
     value: Value
-    view: View | Callable[[], Array]
+    source: Source
 
 
 @dataclass
 class Evaluate:
-    """Run a node's reference. A source is in the arena, held by Python, a constant, or an omitted input."""
+    """Run a node's reference."""
 
     node: Node
-    sources: list[View | Value | Callable[[], Array] | None]
+    sources: list[Source]
     #: Each result's, where the plan knows it. It has checked those against the limit, and kernels rely on them.
     types: list[TensorType | None]
     drops: list[Value] = field(default_factory=list)

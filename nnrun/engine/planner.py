@@ -18,23 +18,7 @@ MAX_FOLDED = 1 << 16
 
 def make_plan(work: Work, results: Collection[Value], resources: Resources) -> Plan:
     """Plan all nodes whose inputs' shapes are known. Afterwards Python holds `results` and what the rest needs."""
-    infer, constants = Inference(), dict(work.constants)
-    types = {value: infer.canonical(type) for value, type in work.types.items()}
-    ready, deferred = [], []
-    unknown: set[Value] = set()
-    for node in work.nodes:
-        if not unknown.isdisjoint(node.inputs):
-            deferred.append(node)
-            unknown.update(node.outputs)
-            continue
-        found = infer(node, types)
-        types.update(zip(node.outputs, found))
-        if not _fold(node, found, constants):
-            ready.append(node)
-            unknown.update(
-                y for y, type in zip(node.outputs, found) if isinstance(type, TensorType) and not type.is_static
-            )
-
+    types, constants, ready, deferred, unknown = _look_ahead(work)
     needed = dict.fromkeys([*(value for node in deferred for value in node.operands), *results])
     draft = Draft(resources, ready, types, constants, needed)
     groups = []
@@ -53,26 +37,50 @@ def make_plan(work: Work, results: Collection[Value], resources: Resources) -> P
     return Plan(draft.actions, groups, types, place(draft.buffers), surprises, rest if deferred else None)
 
 
+def _look_ahead(work: Work) -> tuple[dict[Value, Type], dict[Value, Array], list[Node], list[Node], set[Value]]:
+    """The types and constants that follow, the nodes to plan now and later, and the values whose shapes stay open."""
+    infer, constants = Inference(), dict(work.constants)
+    types = {value: infer.canonical(type) for value, type in work.types.items()}
+    ready, deferred, unknown = [], [], set[Value]()
+    for node in work.nodes:
+        if not unknown.isdisjoint(node.inputs):
+            deferred.append(node)
+            unknown.update(node.outputs)
+            continue
+        found = infer(node, types)
+        for value, type in zip(node.outputs, found):
+            types[value] = type
+            if isinstance(type, TensorType) and not type.is_static:
+                unknown.add(value)
+        if not _fold(node, found, constants):
+            ready.append(node)
+    return types, constants, ready, deferred, unknown
+
+
 def _fold(node: Node, types: list[Type], constants: dict[Value, Array]) -> bool:
     """Work a node out now if the shapes determine its outputs, and say whether they did."""
     tensors = [type for type in types if isinstance(type, TensorType) and type.is_static]
-    if len(tensors) < len(types) or not OPERATORS[node.op].pure or node.bodies:
+    if len(tensors) < len(types):
         return False
-    if all(type.is_constant for type in tensors):
+    is_inferred = all(type.is_constant for type in tensors)
+    if not (is_inferred or all(x is None or x.weights or x in constants for x in node.inputs)):
+        return False
+    if not OPERATORS[node.op].pure or node.bodies or any(type.size > MAX_FOLDED for type in tensors):
+        return False
+    if is_inferred:
         constants.update(zip(node.outputs, (type.array() for type in tensors)))
         return True
-    if not all(x.weights or x in constants for x in node.operands) or any(y.size > MAX_FOLDED for y in tensors):
-        return False
     try:
         inputs = [None if x is None else x.weights.array() if x.weights else constants[x] for x in node.inputs]
         constants.update(zip(node.outputs, evaluate(node, inputs)))
     except RunError:
-        return False
+        return False  # for the run to report
     return True
 
 
 def _plan_group(draft: Draft, fusion: Fusion) -> list[Group]:
-    nodes, routine = fusion.nodes, None if draft.resources.tile is None else plan_natively(draft, fusion)
+    """One step if a routine takes the whole fusion, and otherwise one for each part, in the end on NumPy."""
+    nodes, routine = fusion.nodes, plan_natively(draft, fusion) if draft.resources.tile else None
     if routine is None and len(nodes) > 1:
         return [group for part in fusion.parts() for group in _plan_group(draft, part)]
     if routine is None:
@@ -87,7 +95,5 @@ def _mark_drops(actions: list[Action], needed: Collection[Value]) -> None:
     for action in reversed(actions):
         if isinstance(action, Put | Evaluate):
             used = [action.value] if isinstance(action, Put) else [*action.sources, *action.node.outputs]
-            action.drops = [
-                value for value in dict.fromkeys(x for x in used if isinstance(x, Value)) if value not in seen
-            ]
+            action.drops = list({value for value in used if isinstance(value, Value)} - seen)
             seen.update(action.drops)

@@ -98,7 +98,7 @@ class Program:
         return self._stage(self._work, dict(zip(self.graph.inputs, inputs)), 1)
 
     def _stage(self, work: Work, types: dict[Value, Type], count: int) -> Stage:
-        """For work that starts from values of these types. `count` stages into a run, all of which must be kept."""
+        """For work that starts from values of these types. The cache keeps at least this run's `count` stages."""
         key = work, *types.values()
         stage = self._stages.pop(key, None)
         if stage is None:
@@ -111,13 +111,16 @@ class Program:
 
 
 def _type_of(data: Data, value: Value) -> Type:
-    if isinstance(data, np.ndarray):
-        return TensorType(data.dtype, data.shape) if not isinstance(value.type, OptionalType) else value.type
-    return value.type if not isinstance(value.type, TensorType) else TensorType()
+    """A tensor's own type. Sequences and optionals keep the declared one, so one plan serves whatever they hold."""
+    if isinstance(data, np.ndarray) and not isinstance(value.type, OptionalType):
+        return TensorType(data.dtype, data.shape)
+    return TensorType() if isinstance(value.type, TensorType) else value.type
 
 
 def _copy(data: Data) -> Data:
-    return [_copy(item) for item in data] if isinstance(data, list) else None if data is None else data.copy()
+    if isinstance(data, list):
+        return [_copy(item) for item in data]
+    return None if data is None else data.copy()
 
 
 def _step_times(plan: Plan, ends: list[float]) -> list[StepTime]:

@@ -3,14 +3,14 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from nnrun.engine.cpu.library import Library
 from nnrun.engine.cpu.threads import RUNNER, Team
 from nnrun.engine.memory import Arena
-from nnrun.engine.plan import Action, Call, Evaluate, Plan, Put, Take
+from nnrun.engine.plan import Action, Call, Evaluate, Plan, Put, Source, Take
 from nnrun.engine.tables import Table, kernels_in
 from nnrun.engine.views import View
 from nnrun.graph import Array, Data, Node, TensorType, Value
@@ -19,6 +19,8 @@ from nnrun.ops import Body, State, evaluate, require_room_at_run_time
 
 #: Operations in one native segment, after which Python gets to see a Ctrl-C: about a tenth of a second.
 SEGMENT_WORK = 20_000_000_000
+
+Segment: TypeAlias = Table | Put | Take | Evaluate
 
 
 @dataclass
@@ -37,10 +39,10 @@ class Stage:
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self._segments: list[Any] | None = None
+        self._segments: list[Segment] | None = None
         self._local_bytes = 0
 
-    def prepare(self, library: Library | None) -> list[Any]:
+    def prepare(self, library: Library | None) -> list[Segment]:
         if self._segments is None:
             calls = [action for action in self.plan.actions if isinstance(action, Call)]
             names = [name for call in calls for name in kernels_in(call)]
@@ -87,8 +89,9 @@ def _evaluate(step: Evaluate, run: Run) -> None:
         run.held[value] = _detached(result, memory)
 
 
-def _segments(actions: list[Action]) -> list[Any]:
-    segments: list[Any] = []
+def _segments(actions: list[Action]) -> list[list[Call] | Put | Take | Evaluate]:
+    """The actions, with consecutive calls gathered in lists of bounded work."""
+    segments: list[list[Call] | Put | Take | Evaluate] = []
     work = 0
     for action in actions:
         if not isinstance(action, Call):
@@ -107,10 +110,12 @@ def _array(view: View, arena: Array) -> Array:
     return np.ndarray(view.shape, np.float32, memory, view.buffer.start + view.offset, view.strides)
 
 
-def _read(source: Any, held: dict[Value, Data], arena: Array) -> Data:
+def _read(source: Source, held: dict[Value, Data], arena: Array) -> Data:
     if isinstance(source, View):
         return _array(source, arena).astype(source.buffer.dtype or np.float32, copy=False)
-    return held[source] if isinstance(source, Value) else source and source()
+    if isinstance(source, Value):
+        return held[source]
+    return source and source()
 
 
 def _detached(data: Data, arena: Array) -> Data:
@@ -120,7 +125,7 @@ def _detached(data: Data, arena: Array) -> Data:
     return data.copy() if data is not None and np.may_share_memory(data, arena) else data
 
 
-def _end_times(segment: Any, began: float, ended: float) -> list[float]:
+def _end_times(segment: Segment, began: float, ended: float) -> list[float]:
     """A table's ticks are scaled to the time that the whole of it took."""
     if not isinstance(segment, Table):
         return [ended]

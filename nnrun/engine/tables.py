@@ -28,8 +28,10 @@ class Table:
         self.is_shared_out = any(call.tasks > 1 for call in calls)
         self._kernels = kernels
         self._numbers: list[int] = []
+        # The positions of the numbers that are offsets into the table, and into the arena.
         self._in_table: list[int] = []
         self._in_arena: list[int] = []
+        #: Kept alive for as long as the table has their addresses.
         self._constants: list[Array] = []
         rows = ((Kernel(call.kernel), self._arguments(call), call.tasks, 0) for call in calls)
         self._append((len(calls), 0, *(item for row in rows for item in row)))

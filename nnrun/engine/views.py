@@ -73,6 +73,7 @@ class View(NamedTuple):
 
     def reshaped(self, shape: Ints) -> "View | None":
         """None if the elements would have to move."""
+        # From the innermost outwards, each new axis must take its cells from what is left of one evenly spaced run.
         runs, strides = merged_axes(self.shape, self.strides), []
         left, stride = 1, FLOAT
         for size in reversed(shape):
@@ -123,6 +124,6 @@ def merged_axes(shape: Sequence[int], *strides: Sequence[int]) -> list[list[int]
 
 
 def grid(shape: Sequence[int], *strides: Sequence[int]) -> Ints:
-    """Those axes as kernels take them."""
+    """The merged axes as `kernels.grids` describes them."""
     axes = merged_axes(shape, *strides) or [[1, *[0] * len(strides)]]
     return (len(axes), len(strides), *(number for axis in axes for number in axis))

@@ -4,11 +4,11 @@ import numpy as np
 
 from nnrun.engine.cpu.routines.elementwise import dense_along
 from nnrun.engine.cpu.routines.finish import Finish, per_channel
-from nnrun.engine.cpu.routines.matrices import ONCE, gemm, packed_operand
+from nnrun.engine.cpu.routines.matrices import even_rows, gemm, packed_operand
 from nnrun.engine.cpu.routines.rows import along_rows
 from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import Attention, Fusion
-from nnrun.engine.memory import rounded_up
+from nnrun.engine.memory import ceil_div, rounded_up
 from nnrun.engine.views import FLOAT, View
 
 #: Bytes of scores in a band, unless two tiles of rows need more.
@@ -16,8 +16,7 @@ BAND = 96 << 10
 
 
 def attend(draft: Draft, fusion: Fusion) -> str | None:
-    if not isinstance(fusion, Attention):
-        return None
+    assert isinstance(fusion, Attention)
     (queries, keys), values, result = fusion.first.operands, fusion.nodes[-1].operands[1], fusion.result
     *batch, rows, length = scores_shape = draft.shape(fusion.first.outputs[0])
     depth, columns, tile = draft.shape(queries)[-1], draft.shape(result)[-1], draft.tile
@@ -31,9 +30,10 @@ def attend(draft: Draft, fusion: Fusion) -> str | None:
     y = draft.output(result)
 
     most = min(max(BAND // (length * FLOAT), 2 * tile.rows), 16 * tile.rows)
-    bands = -(-rows // most)
-    band = min(rounded_up(-(-rows // bands), tile.rows), rows)
-    places = np.indices((*batch, -(-rows // band))).reshape(len(batch) + 1, -1)
+    bands = ceil_div(rows, most)
+    band = min(rounded_up(ceil_div(rows, bands), tile.rows), rows)
+    # A column for each task: its index along each batch axis, and then its first row.
+    places = np.indices((*batch, ceil_div(rows, band))).reshape(len(batch) + 1, -1)
     places[-1] *= band
     counts = np.minimum(rows - places[-1], band)
 
@@ -46,11 +46,11 @@ def attend(draft: Draft, fusion: Fusion) -> str | None:
         scores = draft.temporary((band, pitch)).sliced(1, 0, length)
         q, y, mask = (per_task(view, len(places)) for view in (q, y, mask))
         k, v = (per_task(view, len(batch)) for view in (k, v))
-        into_scores = [[band], q.strides[-2:-1], scores.strides[:1], [0]]
+        into_scores = even_rows(band, q.strides[-2], scores.strides[0])
         # The spare columns of the last panel are computed too, which is quicker than masking them.
-        gemm(draft, q, k, scores, Finish(zeros), ONCE, into_scores, rounded_up(length, tile.width), (0,), depth, counts)
+        gemm(draft, q, k, scores, Finish(zeros), into_scores, rounded_up(length, tile.width), depth, row_count=counts)
         mask = mask._replace(shape=scores.shape, strides=mask.strides[-2:])
         along_rows(draft, "rows.softmax", [scores, scores, mask], counts, mask=mask, scale=(float(fusion.factor),))
-        into_result = [[band], scores.strides[:1], y.strides[-2:-1], [0]]
-        gemm(draft, scores, v, y, Finish(zeros), ONCE, into_result, columns, (0,), length, counts)
+        into_result = even_rows(band, scores.strides[0], y.strides[-2])
+        gemm(draft, scores, v, y, Finish(zeros), into_result, columns, length, row_count=counts)
     return f"attention {tile}"

@@ -9,17 +9,20 @@ from typing import Any
 import numpy as np
 
 from nnrun.engine.cpu.routines.elementwise import copy, dense_along, fill_around
-from nnrun.engine.cpu.routines.finish import SPARE, Finish, finish_of
-from nnrun.engine.cpu.routines.matrices import gemm, panels
+from nnrun.engine.cpu.routines.finish import Finish, finish_of
+from nnrun.engine.cpu.routines.matrices import Batches, Rows, gemm, panels
 from nnrun.engine.cpu.routines.sliding import slide
 from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import Fusion, is_depthwise
-from nnrun.engine.memory import rounded_up
+from nnrun.engine.memory import ceil_div, rounded_up
 from nnrun.engine.placement import Margins, margins_of
 from nnrun.engine.views import FLOAT, View, ending_with
 from nnrun.graph import Array, Node, Value
 from nnrun.ops.transposed_convolution import transposed_windows
 from nnrun.ops.windows import Window, windows
+
+#: Floats in the widest vector of any CPU.
+MAX_LANES = 16
 
 
 def geometry(draft: Draft, node: Node) -> list[Window] | None:
@@ -60,38 +63,40 @@ def direct(draft: Draft, fusion: Fusion) -> str | None:
 
 
 def transposed(draft: Draft, fusion: Fusion) -> str | None:
-    """Outputs that are a stride apart meet the same cells of the kernel, so each such set is a plain convolution."""
+    """Outputs that are a stride apart meet the same cells of the kernel, so each such phase is a plain convolution.
+
+    The windows are those of the convolution that this one undoes: `size` is the output's, and `count` the input's.
+    """
     x, w = fusion.first.operands[:2]
     axes, groups, width = geometry(draft, fusion.first), fusion.first.attributes["group"], draft.tile.width
     if axes is None or any(axis.dilation > 1 or axis.kernel < axis.stride for axis in axes):
         return None
-    lead = [(w.kernel - 1) // w.stride for w in axes]
-    margins = [(first, (w.size - 1 + w.before) // w.stride + 1 - w.count) for first, w in zip(lead, axes)]
+    margins = [((a.kernel - 1) // a.stride, (a.size - 1 + a.before) // a.stride + 1 - a.count) for a in axes]
     source = _with_margins(draft, x, margins)
     y, finish = image_output(draft, fusion)
-
-    def pack(cells: tuple[slice, ...], w: Array) -> Array:
-        w = np.flip(w[:, :, *cells], tuple(range(2, w.ndim)))
-        by_filter = w.reshape(groups, -1, *w.shape[1:]).swapaxes(1, 2)
-        return _by_group(by_filter.reshape(-1, *by_filter.shape[2:]), groups, width)
-
     for phase in itertools.product(*(range(min(axis.stride, axis.size)) for axis in axes)):
-        part, out, residual, plain, firsts = source, y, finish.residual, [], []
-        for axis, (offset, window, margin) in enumerate(zip(phase, axes, lead), 2):
+        part, out, residual, plain, cells = source, y, finish.residual, [], []
+        for axis, (offset, window, (margin, _)) in enumerate(zip(phase, axes, margins), 2):
+            # The last input that the phase's first output sees, and the cell of the kernel through which it does.
             newest, cell = divmod(offset + window.before, window.stride)
-            kernel, count = (
-                len(range(cell, window.kernel, window.stride)),
-                len(range(offset, window.size, window.stride)),
-            )
+            kernel = ceil_div(window.kernel - cell, window.stride)
+            count = ceil_div(window.size - offset, window.stride)
             part = part.sliced(axis, margin + newest - kernel + 1, count + kernel - 1)
             out = out.sliced(axis, offset, count, window.stride)
             residual = residual and residual.sliced(axis, offset, count, window.stride)
-            plain.append(Window(count + kernel - 1, kernel, 1, 1, 0, 0, count))
-            firsts.append((cell, window.stride))
-        cells = tuple(slice(cell, None, stride) for cell, stride in firsts)
-        weights = draft.packed(("phase", tuple(firsts), groups, width), [w], functools.partial(pack, cells))
+            plain.append(Window(count + kernel - 1, kernel, stride=1, dilation=1, before=0, after=0, count=count))
+            cells.append((cell, window.stride))
+        how = tuple(cells), groups, width
+        weights = draft.packed(("phase", *how), [w], functools.partial(_phase_panels, *how))
         convolve(draft, part, weights, out, replace(finish, residual=residual), groups, plain)
     return f"transposed {draft.tile}"
+
+
+def _phase_panels(cells: tuple[tuple[int, int], ...], groups: int, width: int, w: Array) -> Array:
+    """The filters of a phase's plain convolution. `cells` has the first and the step along each axis of the kernel."""
+    w = np.flip(w[:, :, *(slice(first, None, step) for first, step in cells)], tuple(range(2, w.ndim)))
+    by_filter = w.reshape(groups, -1, *w.shape[1:]).swapaxes(1, 2)
+    return _by_group(by_filter.reshape(-1, *by_filter.shape[2:]), groups, width)
 
 
 def _with_margins(draft: Draft, value: Value, margins: Margins) -> View:
@@ -109,7 +114,7 @@ def _with_margins(draft: Draft, value: Value, margins: Margins) -> View:
 def depthwise_weights(draft: Draft, fusion: Fusion) -> tuple[View, int]:
     """A row of channels for each cell of the kernel, and the rows' pitch."""
     w, channels = fusion.first.operands[1], draft.shape(fusion.input)[1]
-    pitch = rounded_up(channels, SPARE // FLOAT)
+    pitch = rounded_up(channels, MAX_LANES)
     view = draft.packed("depthwise", [w], lambda w: np.pad(w.reshape(channels, -1).T, [(0, 0), (0, pitch - channels)]))
     return view, pitch * FLOAT
 
@@ -130,9 +135,10 @@ def convolve(
     """`x` has its padding already. In a chain, `pixels` says how many of `y`'s each task has."""
     depth, filters, residual = x.shape[1] // groups, y.shape[1] // groups, finish.residual or y
     group_size = rounded_up(filters, draft.tile.width) * depth * math.prod(axis.kernel for axis in axes) * FLOAT
-    batches = [[groups], [depth * FLOAT], [filters * FLOAT], [filters * FLOAT], [group_size], [filters * FLOAT]]
+    inputs, outputs = [depth * FLOAT], [filters * FLOAT]
+    batches = Batches([groups], a=inputs, c=outputs, residual=outputs, b=[group_size], bias=outputs)
     steps = [x.strides[0], *(stride * axis.stride for stride, axis in zip(x.strides[2:], axes))]
-    rows = [_without_channels(y.shape), steps, _without_channels(y.strides), _without_channels(residual.strides)]
+    rows = Rows(_without_channels(y.shape), steps, _without_channels(y.strides), _without_channels(residual.strides))
 
     offsets = [range(axis.kernel) for axis in axes]
     pitches = [stride * axis.dilation for stride, axis in zip(x.strides[2:], axes)]
@@ -140,7 +146,7 @@ def convolve(
         depth *= len(offsets.pop())
         pitches.pop()
     taps = tuple(sum(k * pitch for k, pitch in zip(cell, pitches)) for cell in itertools.product(*offsets))
-    gemm(draft, x, weights, y, finish, batches, rows, filters, taps, depth, pixels)
+    gemm(draft, x, weights, y, finish, rows, filters, depth, batches, taps=taps, row_count=pixels)
 
 
 def _without_channels(numbers: tuple[int, ...]) -> tuple[int, ...]:

@@ -1,11 +1,12 @@
 """Elementwise chains, and copies between layouts, which are chains of no functions."""
 
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 from nnrun.engine.draft import Draft
 from nnrun.engine.expressions import Expression, expression
 from nnrun.engine.fusion import Fusion
-from nnrun.engine.memory import rounded_up
+from nnrun.engine.memory import ceil_div, rounded_up
 from nnrun.engine.plan import Kernel
 from nnrun.engine.views import FLOAT, Ints, View, ending_with, grid, merged_axes
 from nnrun.graph import Value
@@ -14,6 +15,7 @@ from nnrun.graph import Value
 MAX_REGISTERS = 56
 #: Floats in a register: several fit the first-level cache.
 BLOCK = 1024
+#: Floats in a cache line.
 STRIP = 16
 #: A task with fewer operations than this costs more to hand over than to do.
 MIN_TASK = 8192
@@ -22,7 +24,7 @@ MIN_TASK = 8192
 def share_of(count: int, work_each: int, threads: int) -> int:
     """How many of `count` items to give each task: a few tasks per thread, so that a slow one can be helped."""
     tasks = min(threads * 4 if threads > 1 else 1, max(count * work_each // MIN_TASK, 1))
-    return -(-count // tasks)
+    return ceil_div(count, tasks)
 
 
 def pointwise(draft: Draft, fusion: Fusion) -> str | None:
@@ -71,33 +73,47 @@ def _key(leaf: Expression) -> Hashable:
     return leaf if isinstance(leaf, Value) else float(leaf).hex()
 
 
+class _Axis(NamedTuple):
+    """Of a copy: its size, and its stride on either side."""
+
+    size: int
+    target: int
+    source: int
+
+
 def copy(draft: Draft, source: View, target: View) -> View:
-    """`source` is broadcast."""
-    source, order = source.broadcast(target.shape), target.order
-    axes = merged_axes(*target.transposed(order)[2:], source.transposed(order).strides)
-
-    def walk(axes: list[list[int]], skipped: Sequence[int] = (0, 0)) -> None:
-        shape, *strides = zip(*axes[::-1] or [[1, 0, 0]])
-        into, out_of = (
-            View(v.buffer, v.offset + skip, shape, s) for v, skip, s in zip((target, source), skipped, strides)
-        )
-        _call(draft, [out_of], [], into)
-
-    along = next((axis for axis in axes[1:] if axis[2] == FLOAT and axis[0] >= STRIP), None)
-    if along is None:
-        walk(axes)
+    """Gives the target, to whose shape the source is broadcast."""
+    order = target.order
+    into, out_of = target.transposed(order), source.broadcast(target.shape).transposed(order)
+    axes = [_Axis(*axis) for axis in merged_axes(into.shape, into.strides, out_of.strides)] or [_Axis(1, 0, 0)]
+    written, *outer = axes
+    read = next((axis for axis in outer if axis.source == FLOAT and axis.size >= STRIP), None)
+    if read is None:
+        _walk(draft, source, target, axes)
         return target
-    # A transposition goes strip by strip, so that each cache line is used up before it is evicted. The strips are cut
-    # from the target's innermost axis, unless that is short, like a picture's channels.
-    others = [axis for axis in axes[1:] if axis is not along]
-    (length, *steps), across, strip = (along, axes[0], BLOCK) if axes[0][0] < 8 else (axes[0], along, STRIP)
-    strip = length if across is along and length < 4 * STRIP else strip
-    whole, rest = divmod(length, strip)
-    if whole:
-        walk([[strip, *steps], across, [whole, *(strip * step for step in steps)], *others])
+
+    # The two sides have different innermost axes, so go strip by strip, and use up each cache line before it is
+    # evicted. The strips are cut from the target's axis, unless that is short, like a picture's channels.
+    if written.size < 8:
+        cut, across, strip = read, written, BLOCK
+    else:
+        cut, across, strip = written, read, written.size if written.size < 4 * STRIP else STRIP
+    others = [axis for axis in outer if axis is not read]
+    count, rest = divmod(cut.size, strip)
+    strips = _Axis(count, strip * cut.target, strip * cut.source)
+    if count:
+        _walk(draft, source, target, [cut._replace(size=strip), across, strips, *others])
     if rest:
-        walk([[rest, *steps], across, *others], [whole * strip * step for step in steps])
+        ends = source.moved(count * strips.source), target.moved(count * strips.target)
+        _walk(draft, *ends, [cut._replace(size=rest), across, *others])
     return target
+
+
+def _walk(draft: Draft, source: View, target: View, axes: list[_Axis]) -> None:
+    """Copy along these axes, which are listed from the innermost."""
+    shape, into, out_of = zip(*reversed(axes))
+    source, target = View(source.buffer, source.offset, shape, out_of), View(target.buffer, target.offset, shape, into)
+    _call(draft, [source], [], target)
 
 
 def dense_along(draft: Draft, view: View, axis: int) -> View:
@@ -122,14 +138,12 @@ def _call(draft: Draft, inputs: list[View], program: list[tuple], out: View) -> 
     """The views have one shape, with the axes in the order in which to walk them."""
     views = [*inputs, out]
     grids = [grid(view.shape, view.strides) for view in views]
-    # A block that lies within a run of every operand needs no gathering.
-    run = min((g[2] for g in grids if g[3] in (0, FLOAT)), default=BLOCK)
-    block = run * (BLOCK // run) if run < 64 else run if run <= 2 * BLOCK else BLOCK
+    block = _block(min((size for _, _, size, stride, *_ in grids if stride in (0, FLOAT)), default=BLOCK))
     work = 1 + len(program)
     share = rounded_up(share_of(out.size, work, draft.threads), block)
     draft.call(
         "pointwise.pointwise",
-        tasks=-(-out.size // share),
+        tasks=ceil_div(out.size, share),
         work=out.size * work * 8,
         tensors=tuple(word for pair in zip(views, grids) for word in pair),
         inputs=len(inputs),
@@ -139,3 +153,10 @@ def _call(draft: Draft, inputs: list[View], program: list[tuple], out: View) -> 
         block=block,
         share=share,
     )
+
+
+def _block(run: int) -> int:
+    """Elements to take at a time, given the operands' shortest run. A block within a run needs no gathering."""
+    if run < 64:  # too short for that, but whole runs are the quickest to gather
+        return run * (BLOCK // run)
+    return run if run <= 2 * BLOCK else BLOCK

@@ -21,14 +21,16 @@ SPARE = 64
 
 @dataclass
 class Finish:
+    """What a kernel does with its sums. `kernels.epilogue` explains the last part."""
+
     bias: View
     residual: View | None = None
     epilogue: tuple[Any, ...] = NO_EPILOGUE
 
 
 def finish_of(draft: Draft, fusion: Fusion, channels: int) -> Finish:
-    own_bias = fusion.first.operands[2:] if fusion.first.op.startswith("Conv") else []
-    finish = Finish(per_channel(draft, fusion.bias or next(iter(own_bias), 0), channels))
+    is_biased = fusion.first.op.startswith("Conv") and len(fusion.first.inputs) > 2
+    finish = Finish(per_channel(draft, fusion.first.inputs[2] if is_biased else fusion.bias or 0, channels))
     if fusion.residual:
         finish.residual = dense_along(draft, draft.view(fusion.residual), CHANNEL_AXIS[fusion.first.op])
     match fusion.activation:
@@ -42,6 +44,7 @@ def finish_of(draft: Draft, fusion: Fusion, channels: int) -> Finish:
 
 
 def per_channel(draft: Draft, operand: Expression, channels: int) -> View:
+    """A number or a constant, as one float for each channel."""
     if not isinstance(operand, Value):
         return draft.numbers(operand, 1 << (channels + SPARE).bit_length())  # few sizes, however many shapes are run
     return draft.packed(

@@ -7,13 +7,13 @@ import numpy as np
 
 from nnrun.engine.cpu.routines.elementwise import apply, dense_along, share_of
 from nnrun.engine.cpu.routines.finish import finish_of
-from nnrun.engine.cpu.routines.matrices import ONCE, gemm, panels
+from nnrun.engine.cpu.routines.matrices import Rows, gemm, panels
 from nnrun.engine.cpu.routines.movement import reshaped
 from nnrun.engine.cpu.routines.rows import along_rows
 from nnrun.engine.draft import Draft
 from nnrun.engine.expressions import quantized
 from nnrun.engine.fusion import Fusion
-from nnrun.engine.memory import rounded_up
+from nnrun.engine.memory import ceil_div, rounded_up
 from nnrun.engine.views import View
 from nnrun.graph import Array, Value
 
@@ -24,9 +24,9 @@ def dynamic_quantize(draft: Draft, fusion: Fusion) -> str | None:
     x, (result, scale, zero_point) = fusion.input, fusion.first.outputs
     flat = reshaped(draft, draft.view(x), (draft.view(x).size,))
     share = share_of(flat.size, 1, draft.threads)
-    tasks = -(-flat.size // share)
-    extents, size = draft.temporary((tasks, 2)), flat.size
-    draft.call("quantize.extent", tasks, 8 * size, x=dense_along(draft, flat, 0), y=extents, size=size, share=share)
+    tasks = ceil_div(flat.size, share)
+    flat, extents = dense_along(draft, flat, 0), draft.temporary((tasks, 2))
+    draft.call("quantize.extent", tasks, 8 * flat.size, x=flat, y=extents, size=flat.size, share=share)
     places = {"scale": draft.output(scale), "zero_point": draft.output(zero_point)}
     draft.call("quantize.uint8_grid", 1, 0, extents=extents, count=tasks, **places)
     return apply(draft, {result: quantized(x, scale, zero_point, np.dtype(np.uint8))}) and "quantize"
@@ -41,12 +41,11 @@ def integer_matmul(draft: Draft, fusion: Fusion) -> str | None:
     a = draft.once((x, x_zero), lambda: _narrowed(draft, x, x_zero))
     b = draft.packed(("int16 panels", width), [w, *filter(None, [w_zero])], lambda *w: panels(_pairs(*w), width))
     finish = finish_of(draft, fusion, columns)
-    scale = dense_along(
-        draft, reshaped(draft, draft.view(fusion.scale), (draft.type(fusion.scale).size,)).broadcast((columns,)), 0
-    )
+    scale = reshaped(draft, draft.view(fusion.scale), (draft.type(fusion.scale).size,))
+    scale = dense_along(draft, scale.broadcast((columns,)), 0)
     c = draft.output(fusion.result)
-    rows = [c.shape[:-1], *(view.strides[:-1] for view in (a, c, finish.residual or c))]
-    gemm(draft, a, b, c, finish, ONCE, rows, columns, (0,), -(-depth // 2), scale=scale)
+    rows = Rows(c.shape[:-1], a.strides[:-1], c.strides[:-1], (finish.residual or c).strides[:-1])
+    gemm(draft, a, b, c, finish, rows, columns, ceil_div(depth, 2), scale=scale)
     return f"int16 gemm {draft.tile}"
 
 

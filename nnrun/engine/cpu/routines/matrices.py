@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from nnrun.engine.cpu.routines.finish import Finish, finish_of
 from nnrun.engine.cpu.threads import SCRATCH
 from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import Fusion
+from nnrun.engine.memory import ceil_div
 from nnrun.engine.views import FLOAT, Ints, View, dense_strides, grid, with_shape
 from nnrun.graph import Array, Value
 
@@ -24,8 +25,31 @@ TASKS_PER_THREAD = 12
 MIN_TASK = 1 << 16
 #: A task lists where its rows lie in the thread's scratch memory: 8 bytes each for A, C and the residual.
 MAX_TASK_ROWS = SCRATCH // 32
-#: The batches of a product that has none.
-ONCE = [()] * 6
+
+
+class Rows(NamedTuple):
+    """The axes that make up a product's rows, and each operand's strides along them."""
+
+    shape: Sequence[int]
+    a: Sequence[int]
+    c: Sequence[int]
+    residual: Sequence[int]
+
+
+class Batches(NamedTuple):
+    """Likewise the axes along which B changes."""
+
+    shape: Sequence[int] = ()
+    a: Sequence[int] = ()
+    c: Sequence[int] = ()
+    residual: Sequence[int] = ()
+    b: Sequence[int] = ()
+    bias: Sequence[int] = ()
+
+
+def even_rows(count: int, a_pitch: int, c_pitch: int) -> Rows:
+    """Those of plain matrices, without a residual."""
+    return Rows([count], [a_pitch], [c_pitch], [0])
 
 
 def panels(matrices: Array, width: int) -> Array:
@@ -40,13 +64,14 @@ def packed_operand(draft: Draft, value: Value, shape: Ints) -> View:
     """The right-hand matrices in panels. The view's shape and strides are those of the batch axes."""
     *batch, depth, columns = shape
     width = draft.tile.width
-    whole, layout = columns // width, (*batch, -(-columns // width), depth, width)
+    layout = *batch, ceil_div(columns, width), depth, width
     if draft.is_constant(value):
         view = draft.packed(("panels", width), [value], lambda array: panels(array.reshape(shape), width))
     else:
         source, view = with_shape(draft.view(value), shape), draft.temporary(layout)
-        rank = len(batch)
-        for first, count, size in (0, whole, width), (whole, 1, columns % width):
+        rank, (full, rest) = len(batch), divmod(columns, width)
+        # The full panels, and then a narrow one. Its spare columns hold anything, and give results that nobody reads.
+        for first, count, size in (0, full, width), (full, 1, rest):
             if count and size:
                 part = with_shape(source.sliced(-1, first * width, count * size), (*batch, depth, count, size))
                 target = view.sliced(-3, first, count).sliced(-1, 0, size)
@@ -59,6 +84,7 @@ def matmul(draft: Draft, fusion: Fusion) -> str | None:
     if not draft.is_native(right):
         return None
     a, b_shape = draft.view(left), draft.shape(right)
+    # A vector is one row on the left, and one column on the right.
     a = dense_along(draft, a if len(a.shape) > 1 else with_shape(a, (1, *a.shape)), -1)
     b_shape = b_shape if len(b_shape) > 1 else (*b_shape, 1)
     b = packed_operand(draft, right, b_shape)
@@ -74,8 +100,8 @@ def matmul(draft: Draft, fusion: Fusion) -> str | None:
     def along(axes: list[int], *views: View) -> list[Sequence[int]]:
         return [[c.shape[axis] for axis in axes], *([view.strides[axis] for axis in axes] for view in views)]
 
-    batches = [*along(varying, a, c, residual, b), [0] * len(varying)]
-    gemm(draft, a, b, c, finish, batches, along(steady, a, c, residual), columns, (0,), depth)
+    batches = Batches._make([*along(varying, a, c, residual, b), [0] * len(varying)])
+    gemm(draft, a, b, c, finish, Rows(*along(steady, a, c, residual)), columns, depth, batches)
     return f"gemm {draft.tile}"
 
 
@@ -85,26 +111,28 @@ def gemm(
     b: View,
     c: View,
     finish: Finish,
-    batches: Sequence[Sequence[int]],
-    rows: Sequence[Sequence[int]],
+    rows: Rows,
     columns: int,
-    taps: Ints,
     depth: int,
+    batches: Batches | None = None,
+    *,
+    taps: Ints = (0,),
     row_count: Any = None,
     scale: View | None = None,
 ) -> None:
-    """`rows` is a shape and then the strides of A, C and the residual. `batches` also has those of B and the bias.
+    """C = finish(A @ B), where a row of A is `depth` floats at each of the `taps`, and B is in panels.
 
     In a chain, `row_count` says how many of the rows each task has. With a `scale`, A and B hold pairs of int16.
     """
-    count, height, steps = math.prod(batches[0]), math.prod(rows[0]), len(taps) * depth
+    batches = batches or Batches()
+    count, height, steps = math.prod(batches.shape), math.prod(rows.shape), len(taps) * depth
     block_rows, block_columns = _blocks(draft, count, height, columns, steps)
     if row_count is not None:
         block_rows = height
     assert block_rows <= MAX_TASK_ROWS
     draft.call(
         "gemm.float32" if scale is None else "gemm.int16",
-        tasks=count * -(-height // block_rows) * -(-columns // block_columns),
+        tasks=count * ceil_div(height, block_rows) * ceil_div(columns, block_columns),
         work=2 * count * height * columns * steps,
         a=a,
         b=b,
@@ -130,15 +158,16 @@ def gemm(
 def _blocks(draft: Draft, count: int, rows: int, columns: int, steps: int) -> tuple[int, int]:
     """The rows and columns of a task: few enough rows for the cache, and enough tasks for the threads."""
     tile, (fewest, most) = draft.tile, BLOCK_TILES
-    panel_count, tile_count = -(-columns // tile.width), -(-rows // tile.rows)
+    panel_count, tile_count = ceil_div(columns, tile.width), ceil_div(rows, tile.rows)
     tiles = min(max(A_BLOCK // (tile.rows * steps * FLOAT), fewest), most)
     if tile_count > 4:
         question = f"tiles per block for {count} of {rows}x{steps} by {steps}x{columns}"
         tiles = int(draft.choose(question, *map(str, dict.fromkeys([tiles, 4, fewest, most]))))
+    # The blocks to cut each product into: by rows as the cache demands, or further if it is tall, and then by columns.
     worthwhile = 2 * count * rows * columns * steps // MIN_TASK + 1
-    wanted = -(-min(TASKS_PER_THREAD * draft.threads, worthwhile) // count) if draft.threads > 1 else 1
-    row_blocks = -(-tile_count // tiles)
+    wanted = ceil_div(min(TASKS_PER_THREAD * draft.threads, worthwhile), count) if draft.threads > 1 else 1
+    row_blocks = ceil_div(tile_count, tiles)
     if rows > columns:
         row_blocks = max(row_blocks, min(wanted, tile_count // 4))
-    column_blocks = min(-(-wanted // row_blocks), panel_count)
-    return -(-tile_count // row_blocks) * tile.rows, -(-panel_count // column_blocks) * tile.width
+    column_blocks = min(ceil_div(wanted, row_blocks), panel_count)
+    return ceil_div(tile_count, row_blocks) * tile.rows, ceil_div(panel_count, column_blocks) * tile.width

@@ -47,9 +47,8 @@ def select(draft: Draft, fusion: Fusion) -> str | None:
         view = draft.view(x)
         starts = np.unravel_index(part.ctypes.data - stand_in.ctypes.data, stand_in.shape)
         for axis, (start, count) in enumerate(zip(starts, part.shape)):
-            view = view.sliced(
-                axis, int(start), count, part.strides[axis] // stand_in.strides[axis] if count > 1 else 1
-            )
+            step = part.strides[axis] // stand_in.strides[axis] if count > 1 else 1
+            view = view.sliced(axis, int(start), count, step)
         draft.views[result] = view
     return "view"
 
@@ -74,12 +73,10 @@ def concat(draft: Draft, fusion: Fusion) -> str | None:
 def tile(draft: Draft, fusion: Fusion) -> str:
     source = draft.view(fusion.input)
     target = draft.output(fusion.result, source.order)
-    repeats = [n for whole, size in zip(target.shape, source.shape) for n in (whole // size, size)]
-    copy(
-        draft,
-        with_shape(source, tuple(n for size in source.shape for n in (1, size))),
-        with_shape(target, tuple(repeats)),
-    )
+    # With each axis split into its repeats and its cells, tiling is broadcasting.
+    once = tuple(n for size in source.shape for n in (1, size))
+    repeated = tuple(n for whole, size in zip(target.shape, source.shape) for n in (whole // size, size))
+    copy(draft, with_shape(source, once), with_shape(target, repeated))
     return "copy"
 
 

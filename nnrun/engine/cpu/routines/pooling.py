@@ -44,27 +44,27 @@ def reduced_axes(draft: Draft, node: Node) -> list[int]:
 def reduce_across(draft: Draft, fusion: Fusion) -> str | None:
     """As one window over the reduced axes, with the innermost axis for channels and all others for the batch."""
     node, reduced = fusion.first, reduced_axes(draft, fusion.first)
-    if not reduced or node.operands[0] not in draft.views:
+    if not reduced or fusion.input not in draft.views:  # what Python holds, NumPy reduces without a copy
         return None
-    x = draft.view(node.operands[0])
+    x = draft.view(fusion.input)
     inner, cells = x.order[-1], math.prod(x.shape[axis] for axis in reduced)
-    outer = [axis for axis in range(len(x.shape)) if axis not in reduced and axis != inner]
-    window, batch = (merged_axes(*x.transposed(axes)[2:]) for axes in (reduced, outer))
-    if inner in reduced or not x.is_dense_along(inner) or cells > MAX_SUM or len(window) > 2 or len(batch) > 1:
+    if inner in reduced or not x.is_dense_along(inner) or cells > MAX_SUM:
         return None
-    if sum(x.shape[axis] > 1 for axis in outer) > 1:
-        return None  # the result may have gaps between them
-    result = node.outputs[0]
-    kept = tuple(1 if axis in reduced else size for axis, size in enumerate(x.shape))
-    rank = len(draft.shape(result))
-    position = inner if rank == len(kept) else inner - sum(axis < inner for axis in reduced)
-    y = with_shape(draft.output(result, ending_with(position, rank)), kept).transposed([*outer, inner, *reduced])
-
-    (count, step), (width, across), (height, down) = [*batch, [1, 0]][0], *[*window, [1, 0], [1, 0]][:2]
+    outer = [axis for axis in range(len(x.shape)) if axis not in reduced and axis != inner]
+    window = merged_axes([x.shape[axis] for axis in reduced], [x.strides[axis] for axis in reduced])
+    batch = [[x.shape[axis], x.strides[axis]] for axis in outer if x.shape[axis] > 1]
+    if len(window) > 2 or len(batch) > 1:  # batch axes are not merged, since the result may have gaps between them
+        return None
+    (count, step), (width, across), (height, down) = *(batch or [[1, 0]]), *[*window, [1, 0], [1, 0]][:2]
     source = View(x.buffer, x.offset, (count, x.shape[inner], height, width), (step, x.strides[inner], down, across))
+
+    rank, kept = len(draft.shape(fusion.result)), tuple(1 if a in reduced else size for a, size in enumerate(x.shape))
+    innermost = inner if rank == len(kept) else inner - sum(axis < inner for axis in reduced)
+    y = with_shape(draft.output(fusion.result, ending_with(innermost, rank)), kept)
+    y = with_shape(y.transposed([*outer, inner, *reduced]), (count, x.shape[inner], 1, 1))
     axes = [Window(size, size, 1, 1, 0, 0, 1) for size in (height, width)]
     factor = 1 / cells if node.op in ("GlobalAveragePool", "ReduceMean") else 1
-    return _fold(draft, node, source, with_shape(y, (count, x.shape[inner], 1, 1)), axes, [factor, 1])
+    return _fold(draft, node, source, y, axes, [factor, 1])
 
 
 def _fold(draft: Draft, node: Node, x: View, y: View, axes: list[Window], factors: list[Array | float]) -> str:

@@ -5,6 +5,7 @@ import numpy as np
 from nnrun.engine.cpu.routines.elementwise import dense_along, share_of
 from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import Fusion
+from nnrun.engine.memory import ceil_div
 from nnrun.engine.views import FLOAT, Ints, View, ending_with, grid, merged_axes
 from nnrun.ops.resizing import Resampling, resamplings
 
@@ -20,11 +21,11 @@ def resize(draft: Draft, fusion: Fusion) -> str | None:
         return None
     view, order = dense_along(draft, draft.view(x), unchanged[-1]), ending_with(unchanged[-1], rank)
     # Inner axes first, while there are few rows: their runs are the short ones.
-    for left, step in reversed(list(enumerate(sorted(steps, key=lambda step: step.axis)))):
+    steps = sorted(steps, key=lambda step: -step.axis)
+    for step in steps:
         shape = (*view.shape[: step.axis], len(step.indices), *view.shape[step.axis + 1 :])
-        view = _blend(
-            draft, view, draft.temporary(shape, order) if left else draft.output(node.outputs[0], order), step, order
-        )
+        target = draft.output(fusion.result, order) if step is steps[-1] else draft.temporary(shape, order)
+        view = _blend(draft, view, target, step, order)
     return "resize"
 
 
@@ -37,12 +38,13 @@ def _blend(draft: Draft, x: View, y: View, step: Resampling, order: Ints) -> Vie
         [y.strides[axis] for axis in order],
         [taps[0].nbytes if axis == step.axis else 0 for axis in order],
     )
+    # A row is a run that has no gaps in either tensor, and the same taps throughout.
     length = axes.pop(0)[0] if axes and axes[0][1:] == [FLOAT, FLOAT, 0] else 1
     rows = y.size // length
     share = share_of(rows, length * taps.shape[1], draft.threads)
     draft.call(
         "rows.blend",
-        tasks=-(-rows // share),
+        tasks=ceil_div(rows, share),
         work=16 * y.size * taps.shape[1],
         x=x,
         y=y,

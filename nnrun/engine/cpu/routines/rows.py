@@ -8,6 +8,7 @@ from nnrun.engine.cpu.routines.finish import per_channel
 from nnrun.engine.cpu.routines.pooling import MAX_SUM, reduced_axes
 from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import Fusion
+from nnrun.engine.memory import ceil_div
 from nnrun.engine.views import View, ending_with, grid, with_shape
 
 #: Each lane of a vector sums its own part of a row.
@@ -21,7 +22,7 @@ def along_rows(draft: Draft, kernel: str, views: list[View], row_count: Any = No
     share = share_of(rows, length * 4, draft.threads)
     draft.call(
         kernel,
-        tasks=-(-rows // share),
+        tasks=ceil_div(rows, share),
         work=32 * rows * length,
         x=views[0],
         y=views[1],

@@ -7,7 +7,8 @@ import numpy as np
 from nnrun.engine.cpu.routines.elementwise import share_of
 from nnrun.engine.cpu.routines.finish import Finish
 from nnrun.engine.draft import Draft
-from nnrun.engine.views import FLOAT, View, grid
+from nnrun.engine.memory import ceil_div
+from nnrun.engine.views import FLOAT, View, grid, with_shape
 from nnrun.graph import Array
 from nnrun.ops.windows import Window
 
@@ -32,15 +33,11 @@ def slide(
     In a chain, `y` is a band of the result, and `band` gives each task's first row and number of rows.
     """
     if len(axes) == 1:
-        x, y = (
-            view._replace(shape=(*view.shape[:2], 1, view.shape[2]), strides=(*view.strides[:2], 0, view.strides[2]))
-            for view in (x, y)
-        )
-        axes, factors = [ONE_CELL, *axes], [1, factors[0]]
+        x, y, axes, factors = _as_one_row(x), _as_one_row(y), [ONE_CELL, *axes], [1, factors[0]]
     (batch, channels, rows, columns), (down, across) = y.shape, axes
     # Where there are too few rows for the threads, they share the channels.
-    parts = 1
-    while batch * rows * parts < 4 * draft.threads > 4 and channels % (2 * parts * draft.tile.width) == 0:
+    parts, wanted = 1, 4 * draft.threads if draft.threads > 1 else 1
+    while batch * rows * parts < wanted and channels % (2 * parts * draft.tile.width) == 0:
         parts *= 2
     channels //= parts
     work = columns * channels * down.kernel * across.kernel
@@ -51,7 +48,7 @@ def slide(
     row_list = _cells_inside(down, x.strides[2], cell_pitch * across.kernel, factors[0])
     draft.call(
         f"windows.{kernel}",
-        tasks=batch * parts * -(-rows // block_rows),
+        tasks=batch * parts * ceil_div(rows, block_rows),
         work=8 * batch * parts * rows * work,
         x=x,
         y=y,
@@ -77,12 +74,15 @@ def slide(
     )
 
 
+def _as_one_row(view: View) -> View:
+    return with_shape(view, (*view.shape[:2], 1, view.shape[2]))
+
+
 def _cells_inside(axis: Window, stride: int, cell_pitch: int, factors: Array | float) -> Array:
     """The kernel's list: for each position, the cells of the window that are not padding."""
     starts = np.arange(axis.count) * axis.stride - axis.before
     first = np.maximum(-(starts // axis.dilation), 0)
     end = np.minimum(-((starts - axis.size) // axis.dilation), axis.kernel)
-    bits = np.broadcast_to(np.asarray(factors, np.float32), axis.count).view(np.int32)
-    return np.stack(
-        [(starts + first * axis.dilation) * stride, first * cell_pitch, np.maximum(end - first, 0), bits], 1
-    )
+    offsets, counts = (starts + first * axis.dilation) * stride, np.maximum(end - first, 0)
+    factor_bits = np.broadcast_to(np.asarray(factors, np.float32), axis.count).view(np.int32)
+    return np.stack([offsets, first * cell_pitch, counts, factor_bits], 1)

@@ -8,10 +8,10 @@ import numpy as np
 from nnrun.engine.cpu.routines.convolution import geometry, image_output
 from nnrun.engine.cpu.routines.elementwise import dense_along, share_of
 from nnrun.engine.cpu.routines.finish import Finish, per_channel
-from nnrun.engine.cpu.routines.matrices import gemm, panels
+from nnrun.engine.cpu.routines.matrices import Batches, even_rows, gemm, panels
 from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import Fusion
-from nnrun.engine.memory import rounded_up
+from nnrun.engine.memory import ceil_div, rounded_up
 from nnrun.engine.views import FLOAT, View
 from nnrun.graph import Array, format_shape
 
@@ -29,14 +29,14 @@ def winograd(draft: Draft, fusion: Fusion) -> str | None:
     axes, (filters, channels) = geometry(draft, node), draft.shape(w)[:2]
     if axes is None or [(axis.kernel, axis.stride, axis.dilation) for axis in axes] != [(3, 1, 1)] * 2:
         return None
-    down, across = (-(-axis.count // 4) for axis in axes)
-    patches = draft.shape(x)[0] * down * across
     if node.attributes["group"] > 1 or channels % tile.lanes or filters % tile.lanes:
         return None
-    matrix = channels * rounded_up(filters, tile.width) * FLOAT
-    usual = "banded" if 36 * matrix <= BANDED_WEIGHTS and patches >= 4 * tile.rows * draft.threads else "whole"
+    down, across = (ceil_div(axis.count, 4) for axis in axes)
+    patches, matrix = draft.shape(x)[0] * down * across, channels * rounded_up(filters, tile.width) * FLOAT
     if min(channels, filters) < 16 or patches < MIN_PATCHES or min(axis.count for axis in axes) < 3:
         usual = "no"
+    else:
+        usual = "banded" if 36 * matrix <= BANDED_WEIGHTS and patches >= 4 * tile.rows * draft.threads else "whole"
     question = f"winograd for {format_shape(draft.shape(x))} to {filters}"
     answer = draft.choose(question, *dict.fromkeys([usual, "banded", "whole", "no"]))
     if answer == "no":
@@ -49,28 +49,25 @@ def winograd(draft: Draft, fusion: Fusion) -> str | None:
     def image(view: View, top: int = 0, left: int = 0) -> tuple[int, ...]:
         return across, down, *view.shape[2:], view.strides[0], *view.strides[2:], top, left
 
-    firsts: Any
-    band, firsts, counts, banded = patches, 0, patches, answer == "banded"
-    if banded:
-        band = 2 * tile.rows
-        firsts = np.arange(0, patches, band)
-        counts = np.minimum(patches - firsts, band)
+    # The patches of each band. Unbanded, there is just one, and each step is shared between the threads.
+    banded = answer == "banded"
+    band = 2 * tile.rows if banded else patches
+    firsts: Any = np.arange(0, patches, band) if banded else 0
+    counts = np.minimum(patches - firsts, band) if banded else patches
     with draft.chained(np.size(firsts)) if banded else contextlib.nullcontext():
         # A spare cache line keeps the 36 matrices from competing for the same places in the cache.
         inputs, products = (draft.temporary((36, band * size + 16)) for size in (channels, filters))
 
         def transform(kernel: str, matrices: View, size: int, **arguments: Any) -> None:
             share = share_of(band, 36 * size, draft.threads)
-            common = {"first": firsts, "patches": counts, "share": share, "plane": matrices.strides[0]}
-            draft.call(
-                kernel, -(-band // share), 500 * band * size, matrices=matrices, channels=size, **common, **arguments
-            )
+            arguments |= {"first": firsts, "patches": counts, "share": share, "plane": matrices.strides[0]}
+            draft.call(kernel, ceil_div(band, share), 500 * band * size, matrices=matrices, channels=size, **arguments)
 
         padding = axes[0].before, axes[1].before
         transform("winograd.transform_input", inputs, channels, x=source, image=image(source, *padding), zeros=zeros)
-        batches = [[36], inputs.strides[:1], products.strides[:1], [0], [matrix], [0]]
-        rows = [[band], [channels * FLOAT], [filters * FLOAT], [0]]
-        gemm(draft, inputs, weights, products, Finish(zeros), batches, rows, filters, (0,), channels)
+        points = Batches([36], a=inputs.strides[:1], c=products.strides[:1], residual=[0], b=[matrix], bias=[0])
+        rows = even_rows(band, channels * FLOAT, filters * FLOAT)
+        gemm(draft, inputs, weights, products, Finish(zeros), rows, filters, channels, points)
         transform(
             "winograd.transform_output",
             products,
