@@ -18,7 +18,7 @@ class Facts:
         self.types, self.constants, self.needed = types, constants, needed
         self.users: dict[Value, list[Node]] = {}
         for node in nodes:
-            for value in dict.fromkeys(node.operands):
+            for value in dict.fromkeys(filter(None, node.inputs)):
                 self.users.setdefault(value, []).append(node)
 
     def type(self, value: Value) -> TensorType:

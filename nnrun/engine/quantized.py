@@ -49,7 +49,7 @@ def integer_matmul(g: Emitter, node: Node, x: Value, zero: Value, w: Any) -> Val
 def quantized_matmul(g: Emitter, node: Node, x: Value, w: Value, w_scale: Value) -> Value | None:
     """The QDQ form. Other products may share the dequantised input, so it is not part of the pattern."""
     left, right = x.producer, node.operands[1].producer
-    if not (left and right and left.op == "DequantizeLinear") or node.outputs[0].tensor.dtype != np.float32:
+    if not (left and right and left.op == "DequantizeLinear") or x.tensor.dtype != np.float32:
         return None
     steps, scale, *zero = left.operands
     if not {steps.tensor.dtype, w.tensor.dtype} <= {np.dtype(np.uint8), np.dtype(np.int8)} or w.tensor.ndim != 2:

@@ -85,7 +85,7 @@ def _evaluate(step: Evaluate, run: Run) -> None:
         is_tensor = isinstance(result, np.ndarray)
         if planned and not (is_tensor and result.shape == planned.dims and result.dtype == planned.dtype):
             found = TensorType(result.dtype, result.shape) if is_tensor else "no tensor"
-            raise RunError(f"In {node}: it is declared to give {planned}, but gave {found}. Correct the declaration.")
+            raise RunError(f"The result of {node} is {found}, but its declared shape and type are {planned}.")
         run.held[value] = _detached(result, memory)
 
 

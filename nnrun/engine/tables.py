@@ -1,6 +1,5 @@
 """Native calls as the table of numbers that the threads walk."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,10 @@ from nnrun.engine.views import View
 from nnrun.graph import Array
 
 
-def kernels_in(call: Call) -> Iterator[str]:
-    yield call.kernel
-    for link in call.links:
-        yield from kernels_in(link)
-    for argument in call.arguments.values():
-        if type(argument) is tuple:
-            yield from (item.name for item in argument if type(item) is Kernel)
+def kernels_in(call: Call) -> list[str]:
+    tuples = [argument for argument in call.arguments.values() if type(argument) is tuple]
+    passed = [item.name for items in tuples for item in items if type(item) is Kernel]
+    return [call.kernel, *passed, *(name for link in call.links for name in kernels_in(link))]
 
 
 class Table:
@@ -56,7 +52,7 @@ class Table:
         if call.links:
             links = tuple(item for link in call.links for item in self._link(link, call.tasks))
             arguments = {"links": links, "count": len(call.links), "local": SCRATCH}
-        return tuple(arguments[name] for name in self._kernels[call.kernel].parameters)
+        return tuple(map(arguments.__getitem__, self._kernels[call.kernel].parameters))
 
     def _link(self, link: Call, tasks: int) -> tuple[Any, ...]:
         """Split a chained call's arguments into what all tasks share and what each adds."""

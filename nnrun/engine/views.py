@@ -1,5 +1,6 @@
 """Where tensors lie. A layout is just a set of strides, so transposing, slicing and most reshaping move nothing."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -73,6 +74,8 @@ class View(NamedTuple):
 
     def reshaped(self, shape: Ints) -> "View | None":
         """None if the elements would have to move."""
+        if shape == self.shape:
+            return self
         # From the innermost outwards, each new axis must take its cells from what is left of one evenly spaced run.
         runs, strides = merged_axes(self.shape, self.strides), []
         left, stride = 1, FLOAT
@@ -126,4 +129,4 @@ def merged_axes(shape: Sequence[int], *strides: Sequence[int]) -> list[list[int]
 def grid(shape: Sequence[int], *strides: Sequence[int]) -> Ints:
     """The merged axes as `kernels.grids` describes them."""
     axes = merged_axes(shape, *strides) or [[1, *[0] * len(strides)]]
-    return (len(axes), len(strides), *(number for axis in axes for number in axis))
+    return (len(axes), len(strides), *itertools.chain.from_iterable(axes))

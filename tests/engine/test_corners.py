@@ -46,6 +46,7 @@ CORNERS = {
     "an endless range": (op("FakeQuantize", -np.inf, np.inf, -2.0, 2.0, levels=256), np.float32([-np.inf, 1])),
     "a scale of rank 2": (qdq_product(np.float32(0.5), np.float32([[0.5]])), integers(4)),
     "float16 scales": (qdq_product(F16(0.5), F16(0.5)), integers(2, 4)),
+    "more axes than NumPy broadcasts": (op("MatMul", noise(3, 2)), noise(*[1] * 38, 2, 3)),
     "NumPy integers as attributes": (conv(4, 2, 3, 3, strides=(np.int64(2),) * 2), noise(1, 2, 9, 9)),
 }
 
@@ -77,5 +78,5 @@ def test_a_result_that_belies_its_rule_is_refused(result, monkeypatch):
     monkeypatch.setitem(OPERATORS, "test.Liar", None)
     nnrun.operator("test.Liar", shape=lambda x: x.shape)(lambda x: result)
     model = model_of(lambda g, x: g.Relu(*g.emit("test.Liar", [x], {})), x=noise(3))
-    with pytest.raises(nnrun.Error, match="declared to give float32 3"):
+    with pytest.raises(nnrun.Error, match="declared shape and type are float32 3"):
         nnrun.Session(model).run({"x": noise(3)})

@@ -57,4 +57,7 @@ def plan_natively(draft: Draft, fusion: Fusion) -> str | None:
     if first.op not in MIXED_TYPES and not draft.is_native(first.inputs[0], *fusion.nodes[-1].outputs):
         return None
     routines = ROUTINES[first.op] if type(fusion) is Fusion else [COMPOSITES[type(fusion)]]
-    return next(filter(None, (routine(draft, fusion) for routine in routines)), None)
+    for routine in routines:
+        if description := routine(draft, fusion):
+            return description
+    return None

@@ -88,7 +88,8 @@ def matmul(draft: Draft, fusion: Fusion) -> str | None:
     a = dense_along(draft, a if len(a.shape) > 1 else with_shape(a, (1, *a.shape)), -1)
     b_shape = b_shape if len(b_shape) > 1 else (*b_shape, 1)
     b = packed_operand(draft, right, b_shape)
-    batch, (rows, depth), columns = np.broadcast_shapes(a.shape[:-2], b.shape), a.shape[-2:], b_shape[-1]
+    batch = draft.shape(fusion.result)[: max(len(a.shape), len(b_shape)) - 2]
+    (rows, depth), columns = a.shape[-2:], b_shape[-1]
     finish = finish_of(draft, fusion, columns)
     c = with_shape(draft.output(fusion.result), (*batch, rows, columns))
     a, b, residual = a.broadcast((*batch, rows, depth)), b.broadcast(batch), finish.residual or c
