@@ -108,3 +108,16 @@ def test_erf_of_doubles_keeps_its_digits():
 def test_the_inverse_erf_of_ir_runs_in_onnxruntime():
     x = f32([-1, -0.9999999, -0.5, 0, 1e-4, 0.9, 1, 2])
     compare(inverse_erf, x=x)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda g, x: g.AffineGrid(x, [2, 1, 4, 5], align_corners=1),
+        lambda g, x: g.TensorScatter(noise(2, 5, 3), x, [4, 1], mode="circular"),
+        lambda g, x: g.CausalConvWithState(x, noise(2, 1, 2), noise(2), activation="silu", outputs=2)[0],
+        lambda g, x: g.GroupedMatMul(g.Flatten(x), noise(3, 6, 4), [[2], [0]]),
+    ],
+)
+def test_newer_operators_at_the_oldest_opset(build):
+    compare(build, x=noise(2, 2, 3))
