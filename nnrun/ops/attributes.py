@@ -36,6 +36,8 @@ def fits(value: Any, annotation: Any) -> bool:
         return any(fits(value, choice) for choice in arguments)
     if origin is tuple:
         return isinstance(value, tuple) and all(fits(item, arguments[0]) for item in value)
+    if isinstance(value, int) and not -(1 << 63) <= value < 1 << 63:
+        return False
     return isinstance(value, _ADMITTED.get(origin or annotation, object))
 
 

@@ -98,7 +98,7 @@ def _apply_rules(operator: Operator, inputs: Sequence[Any], attributes: dict[str
 
 def _checked(shape: Sequence[Any]) -> tuple[Any, ...]:
     sizes = tuple(int(size) if is_known(size) else size for size in shape)
-    if any(is_known(size) and size < 0 for size in sizes):
+    if any(is_known(size) and not 0 <= size < 1 << 63 for size in sizes):
         raise ShapeError(f"the result would have the shape {list(sizes)}")
     return sizes
 

@@ -77,6 +77,7 @@ def TfIdfVectorizer(
 ) -> Array:
     require_choice(mode, ("TF", "IDF", "TFIDF"), "mode")
     pool = pool_strings or pool_int64s or ()
+    require(all(0 <= start <= len(pool) for start in ngram_counts), "ngram_counts must be places in the pool")
     sections = enumerate(zip(ngram_counts, [*ngram_counts[1:], len(pool)]), start=1)
     grams = [tuple(pool[at : at + n]) for n, (start, stop) in sections for at in range(start, stop, n)]
     columns = dict(zip(grams, ngram_indexes))

@@ -32,6 +32,7 @@ SENSELESS = {
     "an output too many": (lambda g, x: g.Relu(x, outputs=2)[1], X, "has 2 outputs"),
     "a node that a rewrite would drop": (lambda g, x: g.Concat(x, axis=7), X, "out of range"),
     "more axes than can go": (lambda g, x: g.Squeeze(x, g.Cast(g.Reshape(x, [-1]), to=np.dtype(int))), X, "more axes"),
+    "a size past 64 bits": (lambda g, x: g.Tile(x, [1, 1, 1, 2**62]), X, "would have the shape"),
     "a complex axis": (lambda g, x: g.DFT(x, None, np.complex64(1)), X, "last axis"),
     "a stride that overflows": (pool(strides=(1, 2**62)), X, "impossibly large"),
     "a dilation that overflows": (pool(dilations=(2**62, 1)), X, "impossibly large"),
@@ -75,6 +76,9 @@ def test_lengths_that_no_n_gram_has_are_not_tried():
     reach = {"min_gram_length": 1, "max_gram_length": 2**40, "max_skip_count": 2**40}
     model = model_of(lambda g, x: g.TfIdfVectorizer(x, **pool, **reach), x=(x := np.array([5, 6, 1, 6])))
     assert nnrun.Session(model).run({"x": x})["y"].tolist() == [2]
+    model = model_of(lambda g, x: g.TfIdfVectorizer(x, **pool | {"ngram_counts": (0, 2**40)}, **reach), x=x)
+    with pytest.raises(ShapeError, match="places in the pool"):
+        nnrun.Session(model).run({"x": x})
 
 
 def test_a_rewrite_keeps_a_node_whose_further_outputs_are_used():
@@ -90,7 +94,7 @@ def test_pads_may_be_a_matrix():
 
 def test_a_result_is_not_broadcast_to_the_shape_that_was_declared_for_it():
     model = model_of(lambda g, x: g.Neg(g.ReadState(x, variable="v", shape=(5, 2, 3, 4))), x=X)
-    with pytest.raises(nnrun.Error, match="declared shape"):
+    with pytest.raises(nnrun.Error, match="declared to give float32 5x2x3x4"):
         nnrun.Session(model).run({"x": X})
 
 
@@ -116,6 +120,8 @@ def test_sizes_of_one_name_may_differ():
 def test_attributes_are_checked_and_made_plain_however_a_node_is_made():
     with pytest.raises(nnrun.Error, match=r"'epsilon' cannot be \(\)"):
         Emitter().RMSNormalization(X, noise(4), epsilon=())
+    with pytest.raises(nnrun.Error, match="'axis' cannot be"):
+        Emitter().Softmax(X, axis=2**64)
     node = Emitter().MaxPool(X, kernel_shape=[np.uint8(1)] * 2).producer
     assert repr(node.attributes["kernel_shape"]) == "(1, 1)"
 
