@@ -46,14 +46,21 @@ def in_context(error: Exception, node: Node, operands: Sequence[Any], kind: type
 
 
 def evaluate(
-    node: Node, inputs: Sequence[Data], state: State | None = None, bodies: dict[str, Body] | None = None
+    node: Node,
+    inputs: Sequence[Data],
+    state: State | None = None,
+    bodies: dict[str, Body] | None = None,
+    function: Callable[..., Any] | None = None,
 ) -> list[Data]:
-    """The node's outputs. They may be views of its inputs. `bodies` replaces the interpreter for its sub-graphs."""
+    """The node's outputs. They may be views of its inputs.
+
+    `bodies` replaces the interpreter for its sub-graphs, and `function` the reference.
+    """
     if bodies is None:
         bodies = {name: partial(_interpret_body, body, state) for name, body in node.bodies.items()}
     try:
         with np.errstate(all="ignore"):
-            result = OPERATORS[node.op].reference(*inputs, **keywords(node, state) | bodies)
+            result = (function or OPERATORS[node.op].reference)(*inputs, **keywords(node, state) | bodies)
         results = result if isinstance(result, tuple) else (result,)
         if len(results) < len(node.outputs):
             raise ShapeError(f"it has {len(node.outputs)} outputs, but the operator gives {len(results)}")

@@ -99,9 +99,12 @@ class Operator:
         return 1 if result is Array or get_origin(result) is list else math.inf
 
     @cached_property
+    def is_the_users(self) -> bool:
+        return not str(getattr(self.reference, "__module__", "")).startswith("nnrun.")
+
+    @cached_property
     def takes_strings(self) -> bool:
-        is_the_users = not str(getattr(self.reference, "__module__", "")).startswith("nnrun.")
-        return self.cost_rule is free or self.name in TAKE_STRINGS or is_the_users
+        return self.cost_rule is free or self.name in TAKE_STRINGS or self.is_the_users
 
     def complete(self, inputs: list[Any], attributes: dict[str, Any]) -> dict[str, Any]:
         """Check a node against the signature, and spell out all its attributes."""
