@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
-from nnrun.exporters.ir.bodies import with_typed_bodies
+from nnrun.exporters.bodies import require_fitting_branches, with_typed_bodies
 from nnrun.exporters.ir.elements import element_type
 from nnrun.exporters.ir.layers.elementwise import empty_broadcast
 from nnrun.exporters.ir.layers.quantization import pair_as_fake_quantize
@@ -31,6 +31,7 @@ def lower(graph: Graph, version: int) -> Graph:
         return translate(g, node, version) if node.op in TRANSLATIONS else None
 
     graph = with_typed_bodies(graph, [value.type for value in graph.inputs])
+    require_fitting_branches(graph)
     # Two passes, because patterns of several nodes match only while a node's producers are still operators.
     graph = rewrite(graph, [*FALLBACKS.values(), pair_as_fake_quantize, all_masked])
     graph = rewrite(graph, [reshaped_weights, constant_arithmetic, empty_broadcast, to_layers])

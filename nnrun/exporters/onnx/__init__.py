@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from onnx import ModelProto, helper
 
+from nnrun.exporters.bodies import require_fitting_branches, with_typed_bodies
 from nnrun.exporters.files import Files
 from nnrun.exporters.onnx.graphs import Writer
 from nnrun.exporters.onnx.lowering import lower
@@ -26,6 +27,8 @@ def export_onnx(network: Network, stem: str, *, opset: int | None = None) -> Fil
     own = network.version if network.format == "onnx" else 0
     usual = min(max(own, USUAL_OPSETS[0]), USUAL_OPSETS[1])
     graph = with_state_as_ports(squash(network))
+    if any(node.op == "If" for node in graph.walk()):
+        require_fitting_branches(with_typed_bodies(graph, [x.type for x in graph.inputs]))
     lowered, opset = lower(graph, opset or usual, may_raise=opset is None)
 
     writer = Writer(opset)

@@ -1,12 +1,27 @@
-"""IR declares the type of everything that enters a body, so bodies learn the types of their operands first."""
+"""Other runtimes work out the types inside every body as they load a model, whether or not it will run."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 
 from nnrun.graph import Graph, Node, Type, Value
-from nnrun.graph.errors import ShapeError
-from nnrun.ops import Emitter
+from nnrun.graph.errors import ShapeError, UnsupportedError
+from nnrun.ops import Emitter, require_sound
 from nnrun.ops.control import entering
+from nnrun.transforms.structure import prune
+
+
+def require_fitting_branches(typed: Graph) -> None:
+    """Takes what `with_typed_bodies` gives."""
+    branches = [(node, body) for node in typed.walk() if node.op == "If" for body in node.bodies.values()]
+    for node, branch in branches:
+        try:
+            for inner in prune(branch).nodes:
+                require_sound(inner)
+        except ShapeError as error:
+            raise UnsupportedError(
+                f"A branch of {node} does not fit the model's input sizes, and other runtimes refuse that even if it "
+                f"is never taken. Convert without --shape and --batch, or to .nnr.\n{error}"
+            ) from error
 
 
 def with_typed_bodies(graph: Graph, types: Sequence[Type]) -> Graph:
