@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from nnrun.api.supported import routines as routines
     from nnrun.api.supported import supported as supported
     from nnrun.api.tuning import tune as tune
+    from nnrun.engine.own import routine as routine
     from nnrun.graph import Recipe as Recipe
     from nnrun.graph import TensorType as TensorType
     from nnrun.graph.errors import Error as Error
@@ -72,6 +73,7 @@ _HOMES = {
     "read_inputs": "api.inputs",
     "read_labels": "media.text",
     "read_recipe": "media.recipes",
+    "routine": "engine.own",
     "routines": "api.supported",
     "set_limits": "graph.limits",
     "summarize": "api.summary",

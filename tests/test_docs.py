@@ -14,6 +14,7 @@ import sys
 
 import pytest
 
+from nnrun.engine import own
 from nnrun.ops import OPERATORS
 from tests.support import ROOT, SAMPLES
 
@@ -35,6 +36,7 @@ def operators_restored():
     yield
     OPERATORS.clear()
     OPERATORS.update(before)
+    own.REGISTERED.clear()
 
 
 def shell(script):

@@ -13,7 +13,7 @@ PACKAGE = """
     LimitError set_limits
     Builder LstmCell Tensor
     bench compare draw profile summarize supported
-    cache_entries clear_cache devices export_cache import_cache routines tune
+    cache_entries clear_cache devices export_cache import_cache routine routines tune
 """
 MODEL = """
     cut digest export inputs is_lazy is_protected is_secret is_tuned labels layers name optimized outputs properties

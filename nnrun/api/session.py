@@ -173,7 +173,7 @@ class Session:
         graph = self.model._graph if outputs is None else with_outputs(self.model._graph, list(outputs))
         if not natively:
             return self._engine.interpreted(graph)
-        return self._engine.compiled(prepared_for(graph, self._settings.fusion), self._choices)
+        return self._engine.compiled(prepared_for(graph, self._settings.fusion, self._engine.own), self._choices)
 
     def _tuned_choices(self) -> Mapping[str, str]:
         """A recipe that was asked for must be valid, but the model's own may be passed over."""

@@ -23,11 +23,17 @@ def supported() -> dict[str, list[str]]:
 
 
 def routines() -> dict[str, list[str]]:
-    """The compiled routines of each operator, in order of preference, and then those of fused patterns.
+    """Each operator's routines in order of preference, so any of your own first, and then those of fused patterns.
 
     A routine may decline a layer, such as for its element type. What none takes runs on the NumPy reference.
     """
     from nnrun.engine.cpu.routines import COMPOSITES, ROUTINES
+    from nnrun.engine.own import REGISTERED
 
-    table = dict(sorted(ROUTINES.items())) | {f"fused {kind.__name__}": [each] for kind, each in COMPOSITES.items()}
-    return {op: [f"{x.__module__.rpartition('.')[2]}.{x.__name__}" for x in found] for op, found in table.items()}
+    table = {op: ROUTINES.get(op, []) for op in sorted({*ROUTINES, *REGISTERED})}
+    table |= {f"fused {kind.__name__}": [each] for kind, each in COMPOSITES.items()}
+    return {
+        op: [own.name for own in REGISTERED.get(op, [])]
+        + [f"{x.__module__.rpartition('.')[2]}.{x.__name__}" for x in found]
+        for op, found in table.items()
+    }

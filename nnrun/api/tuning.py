@@ -45,7 +45,7 @@ def tune(
             raise UnsupportedError("Tuning chooses between compiled kernels, and none are in use. See `nnrun devices`.")
         feed = checked_feed(model.inputs, as_feed(model, inputs))
         # With packed weights of its own, so that those of the losers neither outlive it nor enter the cache.
-        prepared = Prepared(prepared_for(model._graph, engine.settings.fusion).graph)
+        prepared = Prepared(prepared_for(model._graph, engine.settings.fusion, engine.own).graph)
         search = Search(partial(engine.compiled, prepared), feed, rounds)
         for number, count in enumerate(search.passes(), 1):
             log.info("Pass %d timed the candidates for %s.", number, plural(count, "choice"))

@@ -11,6 +11,7 @@ import numpy as np
 from nnrun.engine.cpu.target import TileShape
 from nnrun.engine.facts import Facts
 from nnrun.engine.memory import ALIGNMENT, aligned_copy, rounded_up
+from nnrun.engine.own import OwnRoutines
 from nnrun.engine.placement import Placement
 from nnrun.engine.plan import Action, Call, Evaluate, Put, Source
 from nnrun.engine.views import Buffer, Ints, View, dense_strides, new_view
@@ -29,6 +30,7 @@ class Resources:
     packed: MutableMapping[Hashable, Array] = field(default_factory=dict)
     #: A tuning recipe: the answer to each question that `Draft.choose` may be asked.
     choices: Mapping[str, str] = field(default_factory=dict)
+    own: OwnRoutines = field(default_factory=dict)
 
 
 @dataclass
@@ -144,10 +146,10 @@ class Draft(Facts):
         call = Call("chain.chain", tasks, {}, work, chain.links, chain.memory)
         self.add(call, tuple(tuple(link.arguments.values()) for link in chain.links))
 
-    def evaluate(self, node: Node) -> None:
+    def evaluate(self, node: Node, function: Callable[..., Any] | None = None) -> None:
         sources = [x and self._source(x) for x in node.inputs]
         types = [type if type.is_static else None for type in map(self.type, node.outputs)]
-        self.add(Evaluate(node, sources, types), tuple(sources))
+        self.add(Evaluate(node, sources, types, function), tuple(sources))
 
     def _source(self, value: Value) -> Source:
         if self.is_constant(value):

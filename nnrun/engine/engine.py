@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,6 +12,7 @@ from nnrun.engine.cpu import target
 from nnrun.engine.cpu.library import UNLOADABLE, Library, library_for
 from nnrun.engine.cpu.threads import Team, available_cores
 from nnrun.engine.draft import Resources
+from nnrun.engine.own import own_routines
 from nnrun.engine.program import Program
 from nnrun.graph import Graph
 from nnrun.graph.errors import InputError, UnsupportedError
@@ -62,23 +63,24 @@ class Prepared:
     packed: dict = field(default_factory=dict)
 
 
-_prepared: weakref.WeakKeyDictionary[Graph, dict[bool, Prepared]] = weakref.WeakKeyDictionary()
+_prepared: weakref.WeakKeyDictionary[Graph, dict[Hashable, Prepared]] = weakref.WeakKeyDictionary()
 _engines: weakref.WeakSet["Engine"] = weakref.WeakSet()
 
 
-def prepared_for(graph: Graph, fusion: bool) -> Prepared:
+def prepared_for(graph: Graph, fusion: bool, kept: Collection[str] = ()) -> Prepared:
     from nnrun.engine.rewrites import rewritten  # which a model from the cache never needs
 
-    variants = _prepared.setdefault(graph, {})
-    if fusion not in variants:
-        variants[fusion] = Prepared(rewritten(graph, fusion))
-    return variants[fusion]
+    variants, key = _prepared.setdefault(graph, {}), (fusion, frozenset(kept))
+    if key not in variants:
+        variants[key] = Prepared(rewritten(graph, *key))
+    return variants[key]
 
 
 class Engine:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.threads = settings.threads or len(settings.affinity) or available_cores()
+        self.own = own_routines()
         #: Held by whoever uses the engine or its programs.
         self.turn = threading.Lock()
         self._team: Team | None = None
@@ -93,7 +95,8 @@ class Engine:
         return Program(prune(graph), Resources(None, 1, fusion=False), self)
 
     def compiled(self, prepared: Prepared, choices: Mapping[str, str]) -> Program:
-        resources = Resources(target.host_tile(), self.threads, self.settings.fusion, prepared.packed, choices)
+        tile, fusion = target.host_tile(), self.settings.fusion
+        resources = Resources(tile, self.threads, fusion, prepared.packed, choices, self.own)
         return Program(prepared.graph, resources, self)
 
     def team(self) -> Team:

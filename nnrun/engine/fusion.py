@@ -3,6 +3,7 @@
 A fusion runs where its last node stood. Only that node's result may be needed outside it, which `_next` sees to.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from nnrun.engine.expressions import Expression, expression
@@ -65,12 +66,15 @@ class Separable(Fusion):
         return [self.expand, replace(self, nodes=self.nodes[len(self.expand.nodes) :], expand=None)]
 
 
-def fused(nodes: list[Node], facts: Facts) -> list[Fusion]:
+def fused(nodes: list[Node], facts: Facts, apart: Collection[Node]) -> list[Fusion]:
+    """In running order. The nodes that are to stay `apart` join no others."""
     fuser = _Fuser(facts)
+    fuser.taken.update(apart)
     for node in nodes:
         if node not in fuser.taken:
             fuser.start_at(node)
-    return [fuser.by_last[node] for node in nodes if node in fuser.by_last]
+    by_last = fuser.by_last | {node: Fusion([node]) for node in apart}
+    return [by_last[node] for node in nodes if node in by_last]
 
 
 def is_depthwise(facts: Facts, node: Node) -> bool:
@@ -204,7 +208,7 @@ class _Fuser:
         if softmax is None or softmax.attributes["axis"] not in (-1, len(shape) - 1):
             return None
         last = facts.sole_user(softmax.outputs[0])
-        if last is None or last.op != "MatMul" or last.inputs[1] is softmax.outputs[0]:
+        if last is None or last in self.taken or last.op != "MatMul" or last.inputs[1] is softmax.outputs[0]:
             return None
         if not facts.is_native(*last.inputs) or facts.shape(last.outputs[0])[:-1] != shape[:-1]:
             return None

@@ -60,6 +60,8 @@ class Evaluate:
     sources: list[Source]
     #: Each result's, where the plan knows it. It has checked those against the limit, and kernels rely on them.
     types: list[TensorType | None]
+    #: A routine of the user's, to run in place of the reference.
+    function: Callable[..., Any] | None
     drops: list[Value] = field(default_factory=list)
 
 

@@ -7,6 +7,7 @@ from nnrun.engine.draft import Draft, Resources
 from nnrun.engine.fusion import Fusion, fused
 from nnrun.engine.inference import Inference
 from nnrun.engine.memory import place
+from nnrun.engine.own import claims
 from nnrun.engine.plan import Action, Evaluate, Group, Plan, Put, Take, Work
 from nnrun.graph import Array, Node, TensorType, Type, Value
 from nnrun.graph.errors import RunError
@@ -21,9 +22,13 @@ def make_plan(work: Work, results: Collection[Value], resources: Resources) -> P
     types, constants, ready, deferred, unknown = _look_ahead(work)
     needed = dict.fromkeys([*(value for node in deferred for value in node.operands), *results])
     draft = Draft(resources, ready, types, constants, needed)
-    groups = []
-    for fusion in fused(ready, draft) if resources.fusion else [Fusion([node]) for node in ready]:
-        groups += _plan_group(draft, fusion)
+    claimed, groups = claims(resources.own, ready, types), []
+    for fusion in fused(ready, draft, apart=claimed) if resources.fusion else [Fusion([node]) for node in ready]:
+        if own := claimed.get(fusion.first):
+            draft.evaluate(fusion.first, own.function)
+            groups.append(Group(fusion.nodes, own.name, None, len(draft.actions), {}))
+        else:
+            groups += _plan_group(draft, fusion)
     for value in needed:
         if value in draft.views and value not in draft.held and not draft.is_constant(value):
             draft.add(Take(value, draft.views[value]), draft.views[value])

@@ -1,5 +1,7 @@
 """The rewrites that prepare a graph for running, once for all input shapes."""
 
+import ast
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from nnrun.graph import Graph, Node, Value
 from nnrun.ops import Emitter
 from nnrun.transforms.folding import CLEANUP, constant_folding
 from nnrun.transforms.recognition import RECOGNITION
-from nnrun.transforms.rewrite import rewrite, rule
+from nnrun.transforms.rewrite import Rule, rewrite, rule
 from nnrun.transforms.scales import SCALES
 
 
@@ -40,11 +42,20 @@ def group_norm_as_layer_norm(g: Emitter, node: Node, x: Value, scale: Value, bia
 LOWERING = [gemm_as_matmul, group_norm_as_layer_norm, *QUANTIZED]
 
 
-def rewritten(graph: Graph, fusion: bool) -> Graph:
+def rewritten(graph: Graph, fusion: bool, kept: Set[str]) -> Graph:
+    """No rule whose pattern names one of the `kept` operators applies, so that the user's code gets their layers."""
+
+    def allowed(*rules: Rule) -> list[Rule]:
+        return [each for each in rules if not kept or kept.isdisjoint(_names_in(each))]
+
     # Weights that are stored in 4 bits grow eightfold when they are widened.
     folding = constant_folding(growth=16, allowance=1 << 24)
     if not fusion:
-        return rewrite(graph, [folding, *CLEANUP, *LOWERING])
+        return rewrite(graph, allowed(folding, *CLEANUP, *LOWERING))
     if any(node.op == "DequantizeLinear" for node in graph.walk()):
-        graph = rewrite(graph, [quantized_matmul])  # before folding turns the weights into floats
-    return rewrite(graph, [folding, *CLEANUP, *LOWERING, *SCALES, *RECOGNITION])
+        graph = rewrite(graph, allowed(quantized_matmul))  # before folding turns the weights into floats
+    return rewrite(graph, allowed(folding, *CLEANUP, *LOWERING, *SCALES, *RECOGNITION))
+
+
+def _names_in(rule: Rule) -> set[str]:
+    return {part.id for pattern in rule.patterns for part in ast.walk(pattern) if isinstance(part, ast.Name)}

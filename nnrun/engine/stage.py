@@ -81,7 +81,8 @@ def _evaluate(step: Evaluate, run: Run) -> None:
     inputs = [_read(source, run.held, memory) for source in step.sources]
     if not all(step.types):
         require_room_at_run_time(node, inputs)
-    for value, planned, result in zip(node.outputs, step.types, evaluate(node, inputs, run.state, run.bodies(node))):
+    results = evaluate(node, inputs, run.state, run.bodies(node), step.function)
+    for value, planned, result in zip(node.outputs, step.types, results):
         is_tensor = isinstance(result, np.ndarray)
         if planned and not (is_tensor and result.shape == planned.dims and result.dtype == planned.dtype):
             found = TensorType(result.dtype, result.shape) if is_tensor else "no tensor"

@@ -13,8 +13,8 @@ import nnrun
 from nnrun.api.cache.entry import ENTRIES
 from nnrun.container.paths import folders_of
 from nnrun.engine.cpu import target
+from nnrun.engine.own import own_routines
 from nnrun.importers.source import Source, Stamp
-from nnrun.ops import OPERATORS
 
 PACKAGE = Path(nnrun.__file__).parent
 SECOND = 10**9
@@ -41,8 +41,8 @@ def code_version() -> str:
 
 
 def has_own_operators() -> bool:
-    """Whether the user has registered any. Their code may change unseen, and folding runs it."""
-    return not all(str(getattr(each.reference, "__module__", "")).startswith("nnrun.") for each in OPERATORS.values())
+    """Whether the user has registered any, or routines. Their code may change unseen, and rewriting depends on it."""
+    return bool(own_routines())
 
 
 def has_settled(stamp: Stamp, since: int) -> bool:
