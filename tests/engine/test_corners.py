@@ -44,6 +44,7 @@ CORNERS = {
     "a bound that turns out NaN": (lambda g, x: g.Clip(noise(5), x), np.array(np.nan, F32)),
     "quantising in float64": (op("QuantizeLinear", 0.1, precision=np.dtype("float64")), np.arange(0.05, 9, 0.1, F32)),
     "an endless range": (op("FakeQuantize", -np.inf, np.inf, -2.0, 2.0, levels=256), np.float32([-np.inf, 1])),
+    "a range of denormals": (op("DynamicQuantizeLinear", outputs=3), np.float32([-5e-43, 0])),
     "a scale of rank 2": (qdq_product(np.float32(0.5), np.float32([[0.5]])), integers(4)),
     "float16 scales": (qdq_product(F16(0.5), F16(0.5)), integers(2, 4)),
     "more axes than NumPy broadcasts": (op("MatMul", noise(3, 2)), noise(*[1] * 38, 2, 3)),

@@ -27,6 +27,8 @@ from nnrun.engine.cpu.kernels.tiles import (
 
 #: The operands of both grids, and those that only the grid of batches has.
 A, C, RESIDUAL, B, CHANNEL = range(5)
+#: Places in the scratch memory, after the activation's arguments: a tile that overhangs C, and the lists of rows.
+STAGING, LISTS = 64, 2048
 
 
 def _gemm(integers: bool) -> Callable[..., None]:
@@ -60,38 +62,29 @@ def _gemm(integers: bool) -> Callable[..., None]:
         rows, end = min(block_rows, rows - first_row), min(first + block_columns, columns)
 
         # Each operand's row offsets, with the last row repeated to fill the last tile.
-        staging, lists, list_size = scratch + 64, scratch + 2048, (rows + tile.rows) * 8
+        staging, lists, list_size = scratch + STAGING, scratch + LISTS, (rows + tile.rows) * 8
         for operand in range(3 if residual else 2):
             offsets = ints(lists + operand * list_size)
             list_offsets(row_grid, operand, first_row, rows, offsets)
             for extra in range(tile.rows):
                 offsets[rows + extra] = offsets[rows - 1]
-        a, b, c = (
-            a + offset_at(batch_grid, A, batch),
-            b + offset_at(batch_grid, B, batch),
-            c + offset_at(batch_grid, C, batch),
-        )
+        a += offset_at(batch_grid, A, batch)
+        b += offset_at(batch_grid, B, batch)
+        c += offset_at(batch_grid, C, batch)
         residual += offset_at(batch_grid, RESIDUAL, batch) if residual else 0
         channel = offset_at(batch_grid, CHANNEL, batch)
 
         steps = tap_count * depth
+        # The tiles of one panel share the fetching of the next: each fetches `pace` bytes further at every step.
         panel_size, pace = steps * tile.width * 4, quotient(tile.width * 4 * tile.rows + rows - 1, rows)
         for column in range(first, end, tile.width):
-            panel = b + column * steps * 4
-            row, ahead = 0, panel + panel_size  # the tiles of one panel share the fetching of the next
+            panel, at = b + column * steps * 4, column * 4
+            row, ahead = 0, panel + panel_size
             while row < rows:
                 a_rows, c_rows = ints(lists + row * 8), ints(lists + C * list_size + row * 8)
-                added, residual_rows = residual and residual + column * 4, ints(lists + RESIDUAL * list_size + row * 8)
+                added, residual_rows = residual and residual + at, ints(lists + RESIDUAL * list_size + row * 8)
                 inputs = a, a_rows, taps, tap_count, depth, panel, tile.width * 4, ahead, pace
-                outputs = (
-                    c + column * 4,
-                    c_rows,
-                    scale + column * 4,
-                    bias + channel + column * 4,
-                    added,
-                    residual_rows,
-                    epilogue,
-                )
+                outputs = c + at, c_rows, scale + at, bias + channel + at, added, residual_rows, epilogue
                 if end - column <= tile.lanes:
                     row += _tile(tile.column, integers, inputs, outputs, end - column, staging)
                 elif (rows - row) % tile.rows:  # shorter tiles come first, until whole ones fit the rest exactly
@@ -114,6 +107,7 @@ def _gemm(integers: bool) -> Callable[..., None]:
 
 @helper
 def _tile(sums: Tile, integers: bool, inputs: tuple, outputs: tuple, columns: int, staging: Address) -> int:
+    """Compute one tile of C, starting from these zero `sums`, and give its number of rows."""
     a, a_rows, taps, tap_count, depth, panel, pitch, ahead, pace = inputs
     c, c_rows, scale, bias, residual, residual_rows, epilogue = outputs
     for row in range(sums.rows):
@@ -143,14 +137,14 @@ def _tile(sums: Tile, integers: bool, inputs: tuple, outputs: tuple, columns: in
 def _finish_edge(
     v: Tile, integers: bool, staging: Address, rows: int, width: int, columns: int, outputs: tuple
 ) -> None:
+    """Finish a tile that is wider than what is left of C, a vector at a time, and touch nothing beyond `columns`."""
     c, c_rows, scale, bias, residual, residual_rows, epilogue = outputs
     for row in range(rows):
         for column in range(0, columns, v.lanes):
             offset, count = column * 4, columns - column
             sums = load(v, staging + row * width * 4 + offset, 0)
-            sums = (sums * load_first(v, scale + offset, count) if integers else sums) + load_first(
-                v, bias + offset, count
-            )
+            sums = sums * load_first(v, scale + offset, count) if integers else sums
+            sums += load_first(v, bias + offset, count)
             if residual:
                 sums += load_first(v, residual + residual_rows[row] + offset, count)
             store_first(clamped(sums, epilogue), c + c_rows[row] + offset, count)

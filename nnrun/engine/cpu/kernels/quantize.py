@@ -4,6 +4,7 @@ from nnrun.engine.cpu.kernels.grids import offset_at
 from nnrun.engine.cpu.kernels.machine import Address, Ints, floats
 from nnrun.engine.cpu.kernels.tiles import (
     Tile,
+    clamp,
     filled,
     if_less,
     larger,
@@ -39,7 +40,7 @@ def uint8_grid(
         above = larger(above, filled(v, floats(extents)[2 * i + 1]))
     step = if_less(above + below, 1e-45, 1, (above + below) / 255)
     store(step, scratch, 0)
-    store(if_less(0, below, nearest_integer(below / step), 0), scratch + 64, 0)
+    store(if_less(0, below, clamp(nearest_integer(below / step), 0, 255), 0), scratch + 64, 0)
     floats(scale)[0], floats(zero_point)[0] = floats(scratch)[0], floats(scratch + 64)[0]
 
 

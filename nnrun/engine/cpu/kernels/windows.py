@@ -1,8 +1,8 @@
 """Windows that treat each channel alone: depthwise convolution and pooling, channels-last, in two dimensions.
 
 The routine lists, for each output row and column, which cells of the window fall inside the input, so padding is
-never read. An entry of such a list is `Ints`: the offset of the first such cell in the input and in the weights, and
-their number.
+never read. An entry of such a list is `Ints`: the offset of the first such cell in the input and in the weights,
+their number, and a float32 factor for the results in that row or column.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,8 @@ from nnrun.engine.cpu.kernels.machine import Address, Ints, floats, ints
 from nnrun.engine.cpu.kernels.tiles import Tile, larger, load, load_first, store, store_first
 
 X, Y, CHANNEL = range(3)
-ENTRY = 32  # bytes in a list's entry, whose fourth number is a float32: the factor for results in that row or column
+#: The bytes of an entry, and the place of its factor when it is read as floats.
+ENTRY, FACTOR = 32, 6
 
 
 def _sliding(combine: Any) -> Callable[..., None]:
@@ -34,7 +35,7 @@ def _sliding(combine: Any) -> Callable[..., None]:
 
     @helper
     def finished(result: Tile, row: Address, column: Address, epilogue: Address) -> Tile:
-        return clamped(result * (floats(row)[6] * floats(column)[6]), epilogue)
+        return clamped(result * (floats(row)[FACTOR] * floats(column)[FACTOR]), epilogue)
 
     def kernel(
         tile: Tile,
@@ -75,24 +76,20 @@ def _sliding(combine: Any) -> Callable[..., None]:
                 cells, w = x + ints(row)[0] + ints(column)[0], weights + channel + ints(row)[1] + ints(column)[1]
                 heights, widths, count = ints(row)[2], ints(column)[2], tile.rows if many else 1
                 for c in range(0, tiled * 4, tile.width * 4):
+                    initial = start + channel + c
                     if many:
-                        sums = window(
-                            load(tile, start + channel + c, 0), cells + c, pitch, w + c, heights, widths, steps
-                        )
+                        sums = window(load(tile, initial, 0), cells + c, pitch, w + c, heights, widths, steps)
                         store(finished(sums, row, column, epilogue), out + c, y_across)
                     else:
-                        one = window(
-                            load(tile.row, start + channel + c, 0), cells + c, 0, w + c, heights, widths, steps
-                        )
+                        one = window(load(tile.row, initial, 0), cells + c, 0, w + c, heights, widths, steps)
                         store(finished(one, row, column, epilogue), out + c, 0)
-                for c in range(tiled * 4, channels * 4, tile.lanes * 4):
+                for c in range(tiled * 4, channels * 4, tile.lanes * 4):  # the channels that fill no tile
                     for pixel in range(count):
                         left, result = channels - c // 4, load(v, start + channel + c, 0)
                         for down in range(heights):
                             for across in range(widths):
-                                cell = load_first(
-                                    v, cells + pixel * pitch + down * x_down + across * x_across + c, left
-                                )
+                                at = cells + pixel * pitch + down * x_down + across * x_across + c
+                                cell = load_first(v, at, left)
                                 result = combine(result, cell, load(v, w + down * w_down + across * w_across + c, 0))
                         store_first(finished(result, row, column, epilogue), out + pixel * y_across + c, left)
                 position += count

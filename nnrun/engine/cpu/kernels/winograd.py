@@ -125,6 +125,5 @@ def transform_output(
 @helper
 def _put(result: Tile, pixel: Address, residual: Address, channel: int, epilogue: Address) -> None:
     if pixel:
-        store(
-            clamped(result + load(result, residual + channel, 0) if residual else result, epilogue), pixel + channel, 0
-        )
+        result = result + load(result, residual + channel, 0) if residual else result
+        store(clamped(result, epilogue), pixel + channel, 0)
