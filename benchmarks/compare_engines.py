@@ -146,9 +146,8 @@ def main():
         share = operations(options.zoo / name) / (times["nnrun"] / 1e3) / peak
         cells = [f"{times[engine]:.1f}" if engine in times else checks.get(engine, "") for engine in ENGINES]
         print(f"| {name} | {' | '.join(cells)} | {ratios[-1]:.2f} | {share:.0%} | {checks['nnrun']:.0e} |", flush=True)
-    print(
-        f"\nMilliseconds, {options.threads} threads, peak {peak / 1e9:.0f} GFLOP/s. Geometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}"
-    )
+    print(f"\nMilliseconds on {options.threads} threads, whose peak is {peak / 1e9:.0f} GFLOP/s.")
+    print(f"Geometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}")
 
 
 if __name__ == "__main__":
