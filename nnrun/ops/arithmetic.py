@@ -9,7 +9,7 @@ import numpy as np
 from nnrun.graph import Array, Cost, TensorType, is_known
 from nnrun.ops.operands import common_dtype, float_dtype, require_choice
 from nnrun.ops.registry import operator
-from nnrun.ops.rules import broadcast_shape, in_float32
+from nnrun.ops.rules import broadcast_shape, in_float32, require
 
 elementwise = operator(shape=broadcast_shape, dtype=common_dtype, symbolic=True)
 
@@ -58,7 +58,12 @@ def Mod(a: Array, b: Array, *, fmod: int = 0) -> Array:
     return np.fmod(a, b) if fmod else np.mod(a, b)
 
 
-@operator(shape=broadcast_shape)
+def _power_dtype(x: TensorType, exponent: TensorType) -> np.dtype | None:
+    require(exponent.dtype is None or exponent.dtype.kind != "c", "the exponent must be a real number")
+    return x.dtype
+
+
+@operator(shape=broadcast_shape, dtype=_power_dtype)
 @in_float32
 def Pow(x: Array, exponent: Array) -> Array:
     """The result has the base's type, whatever the exponent's."""

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, get_args, get_origin
 
-from nnrun.graph import Array, Cost, TensorType
+from nnrun.graph import Array, Cost, Data, TensorType
 from nnrun.graph.errors import ModelError, did_you_mean
 from nnrun.ops.attributes import fits, plain
 
@@ -96,7 +96,8 @@ class Operator:
         result = self.signature.return_annotation
         if get_origin(result) is tuple and ... not in get_args(result):
             return len(get_args(result))
-        return 1 if result is Array or get_origin(result) is list else math.inf
+        is_one = result is Array or get_origin(result) is list or (result is Data and not self.is_the_users)
+        return 1 if is_one else math.inf
 
     @cached_property
     def is_the_users(self) -> bool:

@@ -33,6 +33,8 @@ SENSELESS = {
     "a node that a rewrite would drop": (lambda g, x: g.Concat(x, axis=7), X, "out of range"),
     "more axes than can go": (lambda g, x: g.Squeeze(x, g.Cast(g.Reshape(x, [-1]), to=np.dtype(int))), X, "more axes"),
     "a size past 64 bits": (lambda g, x: g.Tile(x, [1, 1, 1, 2**62]), X, "would have the shape"),
+    "a second copy": (lambda g, x: g.Identity(x, outputs=2)[1], X, "has 2 outputs"),
+    "a complex exponent": (lambda g, x: g.Pow(x, np.complex64(2)), X, "real number"),
     "a complex axis": (lambda g, x: g.DFT(x, None, np.complex64(1)), X, "last axis"),
     "a stride that overflows": (pool(strides=(1, 2**62)), X, "impossibly large"),
     "a dilation that overflows": (pool(dilations=(2**62, 1)), X, "impossibly large"),
@@ -94,7 +96,7 @@ def test_pads_may_be_a_matrix():
 
 def test_a_result_is_not_broadcast_to_the_shape_that_was_declared_for_it():
     model = model_of(lambda g, x: g.Neg(g.ReadState(x, variable="v", shape=(5, 2, 3, 4))), x=X)
-    with pytest.raises(nnrun.Error, match="declared to give float32 5x2x3x4"):
+    with pytest.raises(nnrun.Error, match="declared.* float32 5x2x3x4"):
         nnrun.Session(model).run({"x": X})
 
 
@@ -129,3 +131,5 @@ def test_attributes_are_checked_and_made_plain_however_a_node_is_made():
 def test_a_senseless_node_is_named_when_an_older_opset_has_to_spell_it():
     with pytest.raises(ShapeError, match="out of range"):
         unchecked(lambda g, x: g.Split(x, axis=9, num_outputs=2, outputs=2)[0], X).export("onnx", opset=17)
+    with pytest.raises(ShapeError, match="must be integers"):
+        unchecked(lambda g, x: g.ReduceMax(x, np.float32([3])), X).export("onnx", opset=17)

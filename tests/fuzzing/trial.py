@@ -7,6 +7,7 @@ import numpy as np
 import nnrun
 from nnrun.graph import STRING, OptionalType, SequenceType, is_float
 from nnrun.graph.limits import require_room
+from nnrun.ops import OPERATORS
 
 #: Low enough that whatever keeps within them is quick, so that a case which is not has found a way around them.
 LIMITS = {"tensor_bytes": 1 << 20, "arena_bytes": 1 << 24, "folded_bytes": 1 << 24, "iterations": 200, "nodes": 2000}
@@ -26,11 +27,7 @@ def attempt(files, rng):
         feed = {name: example(type) for name, type in model.inputs.items()}
         results = nnrun.Session(model, threads=1).run(feed)
         outcome = "ran"
-        if (
-            plan
-            and any(step.routine != "numpy" for step in plan.steps)
-            and all(map(_is_tame, model._graph.constants()))
-        ):
+        if plan and any(step.routine != "numpy" for step in plan.steps) and _is_comparable(model._graph):
             _compare(results, model, feed)
     return outcome
 
@@ -58,9 +55,11 @@ def example(type):
     return numbers.astype(str).astype(STRING) if dtype == STRING else numbers.astype(dtype)
 
 
-def _is_tame(constant):
+def _is_comparable(graph):
     """Kernels multiply padding by the weights too, and rewrites change the rounding, which huge numbers magnify."""
-    return not is_float(constant.weights.dtype) or (abs(constant.weights.array().astype(float)) < 1e5).all()
+    floats = [value.weights.array() for value in graph.constants() if is_float(value.weights.dtype)]
+    is_random = any(not OPERATORS[node.op].pure and not node.op.endswith("State") for node in graph.walk())
+    return not is_random and all((abs(array.astype(float)) < 1e5).all() for array in floats)
 
 
 def _compare(results, model, feed):

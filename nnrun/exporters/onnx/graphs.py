@@ -11,6 +11,7 @@ from nnrun.exporters.onnx.spelling import spell
 from nnrun.graph import SMALL, Graph, Node, Type, Value, Weights
 from nnrun.graph.errors import UnsupportedError
 from nnrun.graph.names import Names
+from nnrun.ops import require_sound
 
 
 class Writer:
@@ -66,7 +67,11 @@ class Writer:
             proto.domain = schema.domain
         for name, value in spelling.attributes.items():
             value = self._body(value, name, captures) if isinstance(value, Graph) else value
-            proto.attribute.append(_attribute(name, value, schema.attributes[name].type.value))
+            try:
+                proto.attribute.append(_attribute(name, value, schema.attributes[name].type.value))
+            except (TypeError, ValueError):  # an older opset makes attributes of some inputs, which may make no sense
+                require_sound(node)
+                raise
         return proto
 
     def _name(self, value: Value | None, scope: dict[Value, str]) -> str:
