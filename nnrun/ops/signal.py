@@ -45,6 +45,7 @@ def DFT(
     x: Array, length: Array | None = None, axis: Array | None = None, *, inverse: int = 0, onesided: int = 0
 ) -> Array:
     along, count = _signal_axis(axis, x.ndim), None if length is None else length.item()
+    require(x.shape[along] > 0, "the signal is empty")  # NumPy's irfft would give uninitialised memory
     if inverse:
         return _pairs((np.fft.irfft if onesided else np.fft.ifft)(_numbers(x), count, along), x.dtype)
     return _pairs(_spectrum(_numbers(x), count or x.shape[along], along, onesided), x.dtype)

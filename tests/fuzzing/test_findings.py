@@ -89,6 +89,12 @@ def test_a_rewrite_keeps_a_node_whose_further_outputs_are_used():
     assert nnrun.Session(model).run({"x": X})["y2"].tolist() == [4, 4]
 
 
+def test_an_empty_signal_does_not_give_uninitialised_memory():
+    model = model_of(lambda g, x: g.DFT(x, 8, inverse=1, onesided=1), x=(x := noise(2, 0, 2)))
+    with pytest.raises(ShapeError, match="signal is empty"):
+        nnrun.Session(model).run({"x": x})
+
+
 def test_pads_may_be_a_matrix():
     model = model_of(lambda g, x: g.Pad(x, [[1, 2]], None, [[3]]), x=X)
     np.testing.assert_array_equal(nnrun.Session(model).run({"x": X})["y"], np.pad(X, [(0, 0)] * 3 + [(1, 2)]))
@@ -96,7 +102,7 @@ def test_pads_may_be_a_matrix():
 
 def test_a_result_is_not_broadcast_to_the_shape_that_was_declared_for_it():
     model = model_of(lambda g, x: g.Neg(g.ReadState(x, variable="v", shape=(5, 2, 3, 4))), x=X)
-    with pytest.raises(nnrun.Error, match="declared.* float32 5x2x3x4"):
+    with pytest.raises(nnrun.Error, match=r"declared.* float32 5x2x3x4"):
         nnrun.Session(model).run({"x": X})
 
 
