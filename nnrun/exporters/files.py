@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import stat
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -79,8 +80,11 @@ def _reporting(target: Path) -> Iterator[None]:
 
 def _is_special(path: Path) -> bool:
     """Whether it must not be replaced: a pipe, a device, or a name like /dev/stdout for a file that is open."""
-    if not path.is_file():
-        return path.exists()
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):  # one look, since another writer may be swapping it
+            return True
+    except FileNotFoundError:
+        return False
     if re.fullmatch(r"/dev/fd|/proc/.+/fd", os.path.realpath(path.parent)):
         return True
     return path.is_symlink() and _is_special(path.parent / path.readlink())
@@ -92,7 +96,7 @@ def _temporary(target: Path) -> Path:
 
 def _stage(staged: Path, chunks: Chunks, target: Path) -> None:
     with staged.open("xb") as file:
-        if target.is_file():
+        with suppress(FileNotFoundError):  # it may be new, or another writer may be swapping it just now
             shutil.copymode(target, staged)
         file.writelines(chunks)
         file.flush()
