@@ -97,6 +97,8 @@ def _apply_rules(operator: Operator, inputs: Sequence[Any], attributes: dict[str
 
 
 def _checked(shape: Sequence[Any]) -> tuple[Any, ...]:
+    if any(isinstance(size, float) and not size.is_integer() for size in shape):
+        raise ShapeError(f"the result would have the shape {list(shape)}, whose sizes are not whole numbers")
     sizes = tuple(int(size) if is_known(size) else size for size in shape)
     if any(is_known(size) and not 0 <= size < 1 << 63 for size in sizes):
         raise ShapeError(f"the result would have the shape {list(sizes)}")

@@ -139,3 +139,8 @@ def test_a_senseless_node_is_named_when_an_older_opset_has_to_spell_it():
         unchecked(lambda g, x: g.Split(x, axis=9, num_outputs=2, outputs=2)[0], X).export("onnx", opset=17)
     with pytest.raises(ShapeError, match="must be integers"):
         unchecked(lambda g, x: g.ReduceMax(x, np.float32([3])), X).export("onnx", opset=17)
+
+
+def test_a_fractional_size_is_refused_and_not_rounded():
+    with pytest.raises(nnrun.Error, match="not whole numbers"):
+        model_of(lambda g, x: g.Resize(x, None, None, np.float32([1, 2, 7.5, 3])), x=X)
