@@ -32,7 +32,7 @@ def with_typed_bodies(graph: Graph, types: Sequence[Type]) -> Graph:
 
 
 def _copy(g: Emitter, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
-    copies = {old: Value(old.name, old.type, old.weights, aliases=old.aliases) for old in graph.constants()}
+    copies = {old: old.detached() for old in graph.constants()}
     copies.update(zip(graph.inputs, inputs))
     for node in graph.nodes:
         operands = [value and copies[value] for value in node.inputs]

@@ -31,6 +31,10 @@ class Value:
         """The type, as far as it describes a tensor."""
         return self.type if isinstance(self.type, TensorType) else TensorType()
 
+    def detached(self) -> "Value":
+        """A copy for another graph: the same names, type and weights, but no producer."""
+        return Value(self.name, self.type, self.weights, aliases=self.aliases)
+
 
 @dataclass(eq=False)
 class Node:

@@ -97,7 +97,7 @@ class Emitter:
 
     def inline(self, graph: Graph, inputs: Sequence[Value]) -> dict[Value, Value]:
         """Copy a whole graph, feeding it `inputs`. Gives the counterpart of each of its values."""
-        copies = {old: Value(old.name, old.type, old.weights, aliases=old.aliases) for old in graph.constants()}
+        copies = {old: old.detached() for old in graph.constants()}
         copies.update(zip(graph.inputs, inputs, strict=True))
         for node in graph.nodes:
             copies.update(zip(node.outputs, self.copy(node, [value and copies[value] for value in node.inputs])))

@@ -33,7 +33,7 @@ def resized(graph: Graph, shapes: Mapping[str, Sequence[int]], batch: int | None
     grown = [new.shape[0] for name, new in types.items() if new.dims and (inputs[name].tensor.dims or ())[:1] == (1,)]
     g = Emitter(strict=True)
     g.inputs = [Value(old.name, types.get(old.name, old.type), aliases=old.aliases) for old in graph.inputs]
-    copies = {old: Value(old.name, old.type, old.weights, aliases=old.aliases) for old in graph.constants()}
+    copies = {old: old.detached() for old in graph.constants()}
     copies.update(zip(graph.inputs, g.inputs))
     try:
         for node in graph.nodes:

@@ -55,7 +55,7 @@ class _Pass:
     def run(self, graph: Graph) -> Graph:
         self.uses.update([*graph.outputs.values(), *(value for node in graph.nodes for value in node.operands)])
         for old in (*graph.inputs, *graph.constants()):
-            self.forward(old, Value(old.name, old.type, old.weights, aliases=old.aliases))
+            self.forward(old, old.detached())
         self.g.inputs = [self.current(value) for value in graph.inputs]
         pending = graph.nodes[::-1]
         while pending:

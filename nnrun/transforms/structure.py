@@ -31,7 +31,7 @@ def cut(graph: Graph, inputs: list[str], outputs: list[str]) -> Graph:
     graph = with_outputs(graph, outputs) if outputs else graph
     g = Emitter()
     starts = {old: g.input(name, _without_contents(old.type)) for name, old in zip(inputs, graph.find(*inputs))}
-    copies = {old: Value(old.name, old.type, old.weights, aliases=old.aliases) for old in graph.constants()}
+    copies = {old: old.detached() for old in graph.constants()}
     copies |= {old: g.input(old.name, old.type) for old in graph.inputs if old not in starts} | starts
     for node in graph.nodes:
         for old, new in zip(node.outputs, g.copy(node, [value and copies[value] for value in node.inputs])):
