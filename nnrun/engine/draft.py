@@ -31,6 +31,7 @@ class Resources:
     #: A tuning recipe: the answer to each question that `Draft.choose` may be asked.
     choices: Mapping[str, str] = field(default_factory=dict)
     own: OwnRoutines = field(default_factory=dict)
+    precision: str = "f32"
 
 
 @dataclass
@@ -90,6 +91,10 @@ class Draft(Facts):
         """A constant of this plan alone."""
         integers = np.ascontiguousarray(integers, np.int64)
         return View(Buffer(0, lambda: integers), 0, (), ())
+
+    def is_at_hand(self, value: Value) -> bool:
+        """An earlier stage hands on only the values that this one's nodes name."""
+        return value in self.users or value in self.views
 
     def view(self, value: Value) -> View:
         """Where a kernel finds the value."""

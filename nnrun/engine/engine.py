@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from nnrun.engine.cpu import target
+from nnrun.engine.cpu.instructions import is_native
 from nnrun.engine.cpu.library import UNLOADABLE, Library, library_for
 from nnrun.engine.cpu.threads import Team, available_cores
 from nnrun.engine.draft import Resources
@@ -25,8 +26,10 @@ def refusal_of(device: str, precision: str) -> str:
     """Why nnrun cannot run there, and the fix. Empty if it can."""
     if device != "cpu":
         return f"nnrun has no back end for the device {device!r}, and runs on the CPU only. Use --device cpu."
-    if precision != "f32":
+    if precision not in ("f32", "bf16"):
         return f"nnrun has no CPU kernels that compute in {precision!r}. Use --precision f32."
+    if precision == "bf16" and not is_native(target.host(), "bfloat16"):
+        return "This CPU has no instructions for bf16, which takes AVX512-BF16 or Arm's BF16. Use --precision f32."
     return ""
 
 
@@ -96,7 +99,7 @@ class Engine:
 
     def compiled(self, prepared: Prepared, choices: Mapping[str, str]) -> Program:
         tile, fusion = target.host_tile(), self.settings.fusion
-        resources = Resources(tile, self.threads, fusion, prepared.packed, choices, self.own)
+        resources = Resources(tile, self.threads, fusion, prepared.packed, choices, self.own, self.settings.precision)
         return Program(prepared.graph, resources, self)
 
     def team(self) -> Team:

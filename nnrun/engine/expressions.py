@@ -83,12 +83,13 @@ def expression(facts: Facts, node: Node) -> Expression:
     """The node in terms of its inputs, with numbers for constants of one element. None if no kernel computes it."""
     if node.op not in EXPRESSIONS or not _has_native_types(facts, node):
         return None
-    operands = [
-        float(facts.array(x).item()) if x is not None and facts.is_constant(x) and facts.type(x).size == 1 else x
-        for x in node.inputs
-    ]
+    operands = [number_or_value(facts, x) for x in node.inputs]
     extra = {"dtype": facts.type(node.outputs[0]).dtype} if node.op == "QuantizeLinear" else {}
     return EXPRESSIONS[node.op](*operands, **node.attributes, **extra)
+
+
+def number_or_value(facts: Facts, x: Value | None) -> Expression:
+    return float(facts.array(x).item()) if x is not None and facts.is_constant(x) and facts.type(x).size == 1 else x
 
 
 def _has_native_types(facts: Facts, node: Node) -> bool:

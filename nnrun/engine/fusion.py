@@ -3,6 +3,7 @@
 A fusion runs where its last node stood. Only that node's result may be needed outside it, which `_next` sees to.
 """
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,7 @@ from nnrun.graph import Node, Value
 #: The operators that take an epilogue, with the axis of their results' channels.
 CHANNEL_AXIS = {"Conv": 1, "ConvTranspose": 1, "MatMul": -1, "MatMulInteger": -1}
 MAX_CHAIN = 12
+NO_CLIP = "clip", None, -math.inf, math.inf
 
 
 @dataclass
@@ -155,6 +157,23 @@ class _Fuser:
                     break
                 fusion.activation = function
             fusion.nodes.append(user)
+        return self._with_rounding(fusion)
+
+    def _with_rounding(self, fusion: Fusion) -> Fusion:
+        """Take in a quantisation that is undone at once, which is a clamp and a rounding."""
+        there = self._next(fusion.nodes[-1], "QuantizeLinear")
+        back = there and self._next(there, "DequantizeLinear")
+        if not (there and back):
+            return fusion
+        match fusion.activation or NO_CLIP, expression(self.facts, there), expression(self.facts, back):
+            case (
+                ("clip", _, float() | int() as low, float() | int() as high),
+                (_, (_, _, float() as step, float() | int() as zero), lowest, highest),
+                (_, _, *undoing),
+            ) if undoing == [step, zero] and 1e-30 < step < 1e30 and low <= high:
+                bounds = (min(max(bound, (lowest - zero) * step), (highest - zero) * step) for bound in (low, high))
+                fusion.activation = "round_to_step", ("clip", fusion.result, *map(float, bounds)), step
+                fusion.nodes += [there, back]
         return fusion
 
     def _after_depthwise(self, project: Fusion) -> Fusion:

@@ -4,13 +4,32 @@ from typing import Any
 
 import numpy as np
 
+from nnrun.engine.facts import FLOAT32
+from nnrun.engine.levels import MAX_INTEGER_DEPTH
 from nnrun.graph import Node, Value
 from nnrun.ops import Emitter
 from nnrun.transforms.patterns import matches, parse
 from nnrun.transforms.rewrite import rule
 
-#: Sums of more products than this could overflow int32.
-MAX_INTEGER_DEPTH = 2**31 // 255**2
+NO_AXES = np.zeros(0, np.int64)
+PER_TENSOR = "x_scale", "x_zero", "y_scale", "y_zero"
+
+
+@rule("FakeQuantize(x, const(low), const(high), const(bottom), const(top))")
+def fake_quantize_as_uint8(g: Emitter, node: Node, x: Value, **ends: Any) -> Value | None:
+    """If one range serves the whole tensor on both sides, and one of its 256 levels is zero."""
+    if x.tensor.dtype != np.float32 or node.attributes["levels"] != 256 or x.tensor.dims is None:
+        return None
+    if any(end.tensor.size != 1 or end.tensor.ndim > x.tensor.ndim for end in ends.values()):
+        return None
+    low, high, bottom, top = (ends[name].weights.array().item() for name in ("low", "high", "bottom", "top"))
+    if (low, high) != (bottom, top) or not (low <= 0 <= high and 1e-30 < high - low < 1e30):
+        return None
+    step = (high - low) / 255
+    if abs(low / step - round(low / step)) > 1e-5:
+        return None
+    grid = np.float32(step), np.uint8(round(-low / step))
+    return g.DequantizeLinear(g.QuantizeLinear(x, *grid), *grid)
 
 
 @rule("FakeQuantize(x, const(low), const(high), const(bottom), const(top))")
@@ -60,7 +79,40 @@ def quantized_matmul(g: Emitter, node: Node, x: Value, w: Value, w_scale: Value)
     if w.tensor.shape[0] > MAX_INTEGER_DEPTH:
         return None
     sums = g.MatMulInteger(steps, w, zero[0] if zero else None, *right.operands[2:])
-    return g.Mul(g.Cast(sums, to=np.dtype(np.float32)), g.Mul(scale, w_scale))
+    return g.Mul(g.Cast(sums, to=FLOAT32), g.Mul(scale, w_scale))
+
+
+# Convolutions of integers become those of the floats that they stand for. The routine then sees that both sides are
+# quantised, and takes integers or floats by which are quicker for the shape and the CPU.
+
+
+def _dequantized_filters(g: Emitter, w: Value, scale: Any, zero_point: Value | None) -> Value:
+    """Each parameter is one number, or one for each filter."""
+    per_filter = [-1, *[1] * (w.tensor.ndim - 1)]
+    whole, zero = (g.Cast(x, to=FLOAT32) if x else 0.0 for x in (w, zero_point))
+    return g.Mul(g.Sub(whole, g.Reshape(zero, per_filter)) if zero_point else whole, g.Reshape(scale, per_filter))
+
+
+@rule("Cast(ConvInteger(x, const(w), ...))")
+def integer_convolution(g: Emitter, node: Node, x: Value, w: Value) -> Value | None:
+    conv = node.operands[0].producer
+    assert conv
+    x_zero, w_zero = [*conv.inputs, None, None][2:4]
+    if node.attributes["to"] != FLOAT32 or (x_zero and x_zero.tensor.dims != ()) or (w_zero and not w_zero.weights):
+        return None
+    filters = _dequantized_filters(g, w, np.float32(1), w_zero)
+    return g.Conv(g.DequantizeLinear(x, np.float32(1), x_zero), filters, **conv.attributes)
+
+
+@rule("QLinearConv(x, const(x_scale), const(x_zero), const(w), const(w_scale), const(w_zero), y_scale, y_zero, ...)")
+def linear_convolution(g: Emitter, node: Node, x: Value, w: Value, **given: Value) -> Value | None:
+    if any(given[f"{side}_scale"].tensor.dtype != FLOAT32 for side in "xwy"):
+        return None
+    x_scale, x_zero, y_scale, y_zero = (g.Reshape(given[name], NO_AXES) for name in PER_TENSOR)
+    filters = _dequantized_filters(g, w, given["w_scale"], given["w_zero"])
+    bias = [g.Mul(g.Cast(sums, to=FLOAT32), g.Mul(x_scale, given["w_scale"])) for sums in node.operands[8:]]
+    y = g.Conv(g.DequantizeLinear(x, x_scale, x_zero), filters, *bias, **node.attributes)
+    return g.QuantizeLinear(y, y_scale, y_zero)
 
 
 # IR spells DynamicQuantizeLinear out. Its three results share nodes, so each has a rule: the first emits the operator,
@@ -105,4 +157,13 @@ def dynamic_steps(g: Emitter, node: Node, x: Value, extent: Value, zero_point: V
     return quantizer.outputs[0] if quantizer and node.attributes["to"] == np.uint8 else None
 
 
-QUANTIZED = [fake_quantize_as_arithmetic, integer_matmul, dynamic_scale, dynamic_zero_point, dynamic_steps]
+QUANTIZED = [
+    fake_quantize_as_uint8,
+    integer_convolution,
+    linear_convolution,
+    fake_quantize_as_arithmetic,
+    integer_matmul,
+    dynamic_scale,
+    dynamic_zero_point,
+    dynamic_steps,
+]

@@ -11,7 +11,9 @@ from tests.cli.support import DIGITS, SEVEN, run
 
 def test_the_cpu_is_described():
     cpu = nnrun.devices()[0]
-    assert (cpu.name, cpu.available, cpu.has_kernels, cpu.problem, cpu.precisions) == ("cpu", True, True, "", ("f32",))
+    assert (cpu.name, cpu.available, cpu.has_kernels, cpu.problem) == ("cpu", True, True, "")
+    has_bf16 = not {"+avx512bf16", "+bf16"}.isdisjoint(target.host().features.split(","))
+    assert cpu.precisions == (("f32", "bf16") if has_bf16 else ("f32",))
     assert cpu.cores >= 1 and cpu.processor in run("devices").stdout and cpu.tile in run("devices").stdout
     assert [device["name"] for device in json.loads(run("devices", "--json").stdout)] == ["cpu", "cuda"]
 
@@ -46,6 +48,5 @@ def test_cuda_is_refused_in_the_words_of_the_list(command):
     assert (result.stdout, result.stderr.splitlines()[-1]) == ("", f"Error: {cuda.problem}")
 
 
-@pytest.mark.parametrize("precision", ["bf16", "f16"])
-def test_narrow_precisions_are_refused(precision):
-    assert "Use --precision f32" in run("infer", DIGITS, SEVEN, "--precision", precision, status=1).stderr
+def test_f16_is_refused():
+    assert "Use --precision f32" in run("infer", DIGITS, SEVEN, "--precision", "f16", status=1).stderr

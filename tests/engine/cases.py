@@ -68,6 +68,35 @@ def qdq_product(g, x):
     return g.Relu(g.MatMul(requantized(g, x), g.DequantizeLinear(integers(64, 70, dtype=np.uint8), noise(70))))
 
 
+def qdq_conv(filters, channels, *kernel, group=1, **attributes):
+    def build(g, x):
+        w = g.DequantizeLinear(integers(filters, channels // group, *kernel) >> 1, noise(filters) / 99, axis=0)
+        return g.Conv(requantized(g, x, np.int8(-3)), w, noise(filters), group=group, **attributes)
+
+    return build
+
+
+def fake_quantized_conv(g, x):
+    reach = abs(noise(35, 1, 1, 1)) + 1
+    w = g.FakeQuantize(noise(35, 6, 3, 3), -reach, reach, -reach, reach, levels=255)
+    return g.Conv(g.FakeQuantize(x, *[-2.0, 1.984375] * 2, levels=256), w, pads=ONE)
+
+
+def dynamic_conv(g, x):
+    steps, scale, zero = g.DynamicQuantizeLinear(x, outputs=3)
+    sums = g.ConvInteger(steps, integers(9, 7, 3, 3, dtype=np.uint8), zero, np.uint8(131), pads=ONE)
+    return g.Mul(g.Cast(sums, to=np.dtype("float32")), scale)
+
+
+def linear_conv(g, x):
+    grid, filters = (
+        (np.float32(0.0123), np.uint8(99)),
+        (integers(9, 5, 3, 3), abs(noise(9)) / 999, np.zeros(9, np.int8)),
+    )
+    y = g.QLinearConv(g.QuantizeLinear(x, *grid), *grid, *filters, *grid, integers(9).astype(np.int32), pads=ONE)
+    return g.DequantizeLinear(y, *grid)
+
+
 def spelled_out_product(g, x):
     steps, _, zero = g.DynamicQuantizeLinear(x, outputs=3)
     centred = g.Sub(*(g.Cast(value, to=np.dtype("int32")) for value in (steps, zero)))
@@ -131,10 +160,17 @@ CASES = {
         "gemm": (op("Gemm", noise(33, 6), noise(33), transA=1, transB=1, alpha=0.5, beta=2.0), [(6, 20)]),
         "gelu": (then(lambda g, x: g.Add(g.MatMul(x, noise(8, 50)), noise(50)), lambda g, y: g.Gelu(y)), [(300, 8)]),
     },
-    "int16 gemm": {
+    "int": {
         "dynamic": (dynamic_product, [(2, 300, 37), (2, 300, 35)]),
         "qdq": (qdq_product, [(7, 64)]),
         "as in IR": (spelled_out_product, [(1, 5)]),
+        "qdq convolution": (qdq_conv(37, 19, 3, 2, pads=(1, 2, 0, 1), strides=(2, 1)), [(2, 19, 9, 7)]),
+        "qdq groups": (qdq_conv(18, 8, 3, 3, group=2, pads=ONE), [(1, 8, 5, 6)]),
+        "qdq residual": (then(qdq_conv(40, 33, 1, 1), residual_relu), [(1, 33, 4, 5), (1, 40, 4, 5)]),
+        "qdq result": (then(qdq_conv(40, 34, 1, 1), lambda g, y: requantized(g, g.Relu(y))), [(1, 34, 4, 5)]),
+        "fake quantised": (fake_quantized_conv, [(1, 6, 5, 7)]),
+        "ConvInteger": (dynamic_conv, [(2, 7, 6, 5)]),
+        "QLinearConv": (linear_conv, [(1, 5, 6, 7)]),
     },
     "resize": {
         "nearest": (op("Resize", None, np.float32([1, 1, 2, 2])), [(2, 35, 3, 4)]),

@@ -11,21 +11,30 @@ import pytest
 
 import nnrun
 from nnrun.engine import cache, engine
-from nnrun.engine.cpu import target
 from nnrun.engine.cpu.compiler import compile_kernel
+from nnrun.engine.cpu.target import TILES, Target
 from tests.support import ROOT, model_of, noise
 
 KERNELS = [
-    *("chain.chain", "gemm.float32", "gemm.int16", "pointwise.pointwise", "runner.follow", "runner.lead"),
+    *("chain.chain", "gemm.float32", "gemm.bfloat16", "gemm.int7", "gemm.int8", "gemm.int16"),
+    *(
+        "narrow.to_bfloat16",
+        "narrow.to_int16",
+        "narrow.to_uint8",
+        "pointwise.pointwise",
+        "runner.follow",
+        "runner.lead",
+    ),
     *("rows.layer_norm", "rows.mean", "rows.softmax", "windows.maximum", "windows.weighted_sum"),
-    *("quantize.extent", "quantize.narrow", "quantize.uint8_grid", "rows.blend"),
+    *("quantize.extent", "quantize.uint8_grid", "rows.blend"),
     *("winograd.transform_input", "winograd.transform_output"),
     *(f"functions.{name}" for name in ("erf", "gelu", "maximum", "round_to_even", "sqrt", "tanh")),
 ]
 OTHER_CPUS = {
-    "avx512": target.Target("x86_64-unknown-linux-gnu", "icelake-server", "", target.TILES["avx512"]),
-    "sse": target.Target("x86_64-unknown-linux-gnu", "x86-64-v2", "", target.TILES["sse"]),
-    "neon": target.Target("aarch64-unknown-linux-gnu", "neoverse-n1", "", target.TILES["neon"]),
+    "avx512": Target("x86_64-unknown-linux-gnu", "znver4", "+avx512bw,+avx512bf16,+avx512vnni", TILES["avx512"]),
+    "avx2": Target("x86_64-unknown-linux-gnu", "alderlake", "+avx2,+avxvnni", TILES["avx2"]),
+    "sse": Target("x86_64-unknown-linux-gnu", "x86-64-v2", "+ssse3", TILES["sse"]),
+    "neon": Target("aarch64-unknown-linux-gnu", "neoverse-v1", "+bf16,+i8mm", TILES["neon"]),
 }
 RELU = """
 import sys, numpy, nnrun

@@ -20,14 +20,14 @@ EVERY_CASE = pytest.mark.parametrize(
 )
 
 
-def check(routine, build, shapes, threads):
+def check(routine, build, shapes, threads, share=1e-5, **settings):
     names = [name for name in inspect.signature(build).parameters if name not in ("g", "inputs", "others")]
     inputs = {name: noise(*shape, seed=seed) for seed, (name, shape) in enumerate(zip([*names, "r", "s"], shapes))}
     model = model_of(build, **inputs)
     expected = nnrun.Session(model, reference=True).run(inputs)["y"]
-    with nnrun.Session(model, threads=threads) as session:
+    with nnrun.Session(model, threads=threads, **settings) as session:
         assert any(step.routine.startswith(routine) for step in session.plan().steps)
-        assert_close(session.run(inputs)["y"], expected)
+        assert_close(session.run(inputs)["y"], expected, share)
 
 
 @EVERY_CASE

@@ -8,22 +8,12 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 from numba import types
 
+from nnrun.engine.cpu.instructions import definitions
 from nnrun.engine.cpu.kernels.functions import over_span
 from nnrun.engine.cpu.kernels.lowering import llvm_modules, lowered
 from nnrun.engine.cpu.kernels.machine import ENTRY, I64, INT, pointer
 from nnrun.engine.cpu.kernels.tiles import TileType
 from nnrun.engine.cpu.target import Target
-
-#: The instructions that differ between CPU families: a hint for spinning, and a clock that user code may read.
-X86 = """
-define void @nnrun.pause() { call void @llvm.x86.sse2.pause() ret void }
-define i64 @nnrun.ticks() { %now = call i64 @llvm.readcyclecounter() ret i64 %now }
-"""
-ARM = """
-define void @nnrun.pause() { call void @llvm.aarch64.isb(i32 15) ret void }
-define i64 @nnrun.ticks() { %now = call i64 @llvm.read_volatile_register.i64(metadata !0) ret i64 %now }
-!0 = !{!"cntvct_el0"}
-"""
 
 
 def compile_kernel(name: str, symbol: str, target: Target) -> tuple[list[str], bytes]:
@@ -39,7 +29,7 @@ def compile_kernel(name: str, symbol: str, target: Target) -> tuple[list[str], b
     compiled = lowered(kernel, signature)
     names = [parameter.name for parameter in parameters]
     code = llvm.parse_assembly(str(_entry(symbol, compiled, names, target)))
-    for part in (*llvm_modules(compiled.library), X86 if target.triple.startswith("x86") else ARM):
+    for part in (*llvm_modules(compiled.library), definitions(target)):
         code.link_in(llvm.parse_assembly(part))
     return [name for name in names if name not in ("task", "scratch")], _object_code(code, symbol, target)
 

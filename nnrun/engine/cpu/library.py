@@ -30,7 +30,7 @@ def fingerprint(target: Target) -> str:
 
     folder = Path(__file__).parent
     digest = hashlib.sha256(f"{target} {llvmlite.__version__}".encode())
-    for source in sorted([folder / "compiler.py", *folder.glob("kernels/*.py")]):
+    for source in sorted([folder / "compiler.py", folder / "instructions.py", *folder.glob("kernels/*.py")]):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]
 

@@ -6,12 +6,20 @@ and third operands, which hold a float for each channel, and their step: 0 if al
 
 from nnrun.engine.cpu.kernels.lowering import helper
 from nnrun.engine.cpu.kernels.machine import Address, Ints, floats, ints, invoke
-from nnrun.engine.cpu.kernels.tiles import Tile, clamp
+from nnrun.engine.cpu.kernels.tiles import Tile, clamp, load, store
 
 
 @helper
 def clamped(tile: Tile, epilogue: Address) -> Tile:
     return clamp(tile, floats(epilogue)[0], floats(epilogue)[2])
+
+
+@helper
+def put(result: Tile, pixel: Address, residual: Address, channel: int, epilogue: Address) -> None:
+    """Add the residual and store the clamped result. Either address may be 0, for none."""
+    if pixel:
+        result = result + load(result, residual + channel, 0) if residual else result
+        store(clamped(result, epilogue), pixel + channel, 0)
 
 
 @helper

@@ -115,6 +115,11 @@ def from_steps(x: Tile, scale: Tile, zero_point: Tile) -> Tile:
 
 
 @helper
+def round_to_step(x: Tile, step: Tile) -> Tile:
+    return nearest_integer(x / step) * step
+
+
+@helper
 def leaky(x: Tile, slope: Tile) -> Tile:
     return if_less(x, 0, x * slope, x)
 

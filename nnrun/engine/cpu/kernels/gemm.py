@@ -3,35 +3,68 @@
     C[row, :] = epilogue(sum over taps and k of A[row, tap, k] * B[tap, k, :] + bias + residual[row, :])
 
 A, C and the residual are found through a grid of rows, so they may be pixels of an image, however strided. A tap is
-an offset into A at which `depth` floats lie side by side. B is packed into panels as wide as the tile.
+an offset into A at which `depth` cells lie side by side. B is packed into panels as wide as the tile.
 
-The integer kernel takes a pair of int16 in the place of each float, and multiplies its sums by a `scale` per column.
+A cell is a float, or else two or four narrower numbers: see `cells`. With integers, `scaling` is `Ints`: the addresses
+of A's zero point, of the int32 totals of B's columns, and of a scale for each column.
 """
 
 from collections.abc import Callable
+from typing import Any
 
+from nnrun.engine.cpu.kernels import cells
 from nnrun.engine.cpu.kernels.epilogue import activate, clamped, has_activation, is_uniform
 from nnrun.engine.cpu.kernels.grids import list_offsets, offset_at, run_length
 from nnrun.engine.cpu.kernels.lowering import helper
-from nnrun.engine.cpu.kernels.machine import Address, Ints, ints, prefetch, quotient
-from nnrun.engine.cpu.kernels.tiles import (
-    Tile,
-    add_pair_products,
-    from_int32,
-    load,
-    load_first,
-    spread,
-    store,
-    store_first,
-)
+from nnrun.engine.cpu.kernels.machine import Address, Ints, floats, ints, prefetch, quotient
+from nnrun.engine.cpu.kernels.tiles import Tile, load, load_first, prefetch_rows, spread, store, store_first
 
 #: The operands of both grids, and those that only the grid of batches has.
 A, C, RESIDUAL, B, CHANNEL = range(5)
+ZERO_POINT, TOTALS, SCALE = range(3)
 #: Places in the scratch memory, after the activation's arguments: a tile that overhangs C, and the lists of rows.
 STAGING, LISTS = 64, 2048
 
 
-def _gemm(integers: bool) -> Callable[..., None]:
+def _gemm(add_products: Any, integers: bool = False) -> Callable[..., None]:
+    @helper
+    def step(sums: Tile, a: Address, a_rows: Ints, b: Address) -> Tile:
+        return add_products(sums, spread(sums, a, a_rows), load(sums, b, 0))
+
+    @helper
+    def compute(sums: Tile, inputs: tuple, outputs: tuple, columns: int, staging: Address) -> int:
+        """One tile of C, starting from these zero `sums`. Gives its number of rows."""
+        a, a_rows, taps, tap_count, depth, b, pitch, ahead, pace = inputs
+        c, c_rows, scaling, channel, bias, residual, residual_rows, epilogue = outputs
+        prefetch_rows(sums, c, c_rows)
+        if residual:
+            prefetch_rows(sums, residual, residual_rows)
+        for tap in range(tap_count):
+            cell = a + taps[tap]
+            # Four steps at a time: a core that runs two threads is short of decoders before it is of multipliers.
+            for _ in range(depth >> 2):
+                prefetch(ahead)
+                if sums.lanes == 16:
+                    prefetch(ahead + 64)
+                sums = step(step(sums, cell, a_rows, b), cell + 4, a_rows, b + pitch)
+                sums = step(step(sums, cell + 8, a_rows, b + 2 * pitch), cell + 12, a_rows, b + 3 * pitch)
+                cell, b, ahead = cell + 16, b + 4 * pitch, ahead + pace
+            for _ in range(depth & 3):
+                sums = step(sums, cell, a_rows, b)
+                cell, b = cell + 4, b + pitch
+
+        if integers:
+            sums = cells.centred_sums(sums, floats(scaling[ZERO_POINT])[0], load(sums, scaling[TOTALS] + channel, 0))
+        if columns >= sums.width:
+            sums = (sums * load(sums, scaling[SCALE] + channel, 0) if integers else sums) + load(sums, bias, 0)
+            if residual:
+                sums += load(sums, residual, residual_rows)
+            store(clamped(sums, epilogue), c, c_rows)
+        else:
+            store(sums, staging, sums.width * 4)
+            _finish_edge(sums.vector, integers, staging, sums.rows, sums.width, columns, outputs)
+        return sums.rows
+
     def kernel(
         tile: Tile,
         task: int,
@@ -39,7 +72,7 @@ def _gemm(integers: bool) -> Callable[..., None]:
         a: Address,
         b: Address,
         c: Address,
-        scale: Address,
+        scaling: Ints,
         bias: Address,
         residual: Address,
         epilogue: Address,
@@ -75,8 +108,8 @@ def _gemm(integers: bool) -> Callable[..., None]:
         channel = offset_at(batch_grid, CHANNEL, batch)
 
         steps = tap_count * depth
-        # The tiles of one panel share the fetching of the next: each fetches `pace` bytes further at every step.
-        panel_size, pace = steps * tile.width * 4, quotient(tile.width * 4 * tile.rows + rows - 1, rows)
+        # The tiles of one panel share the fetching of the next: each goes `pace` bytes further in four steps.
+        panel_size, pace = steps * tile.width * 4, min(quotient(tile.width * 16 * tile.rows + rows - 1, rows), 128)
         for column in range(first, end, tile.width):
             panel, at = b + column * steps * 4, column * 4
             row, ahead = 0, panel + panel_size
@@ -84,14 +117,14 @@ def _gemm(integers: bool) -> Callable[..., None]:
                 a_rows, c_rows = ints(lists + row * 8), ints(lists + C * list_size + row * 8)
                 added, residual_rows = residual and residual + at, ints(lists + RESIDUAL * list_size + row * 8)
                 inputs = a, a_rows, taps, tap_count, depth, panel, tile.width * 4, ahead, pace
-                outputs = c + at, c_rows, scale + at, bias + channel + at, added, residual_rows, epilogue
+                outputs = c + at, c_rows, scaling, channel + at, bias + channel + at, added, residual_rows, epilogue
                 if end - column <= tile.lanes:
-                    row += _tile(tile.column, integers, inputs, outputs, end - column, staging)
+                    row += compute(tile.column, inputs, outputs, end - column, staging)
                 elif (rows - row) % tile.rows:  # shorter tiles come first, until whole ones fit the rest exactly
-                    row += _tile(tile.shorter, integers, inputs, outputs, end - column, staging)
+                    row += compute(tile.shorter, inputs, outputs, end - column, staging)
                 else:
-                    row += _tile(tile, integers, inputs, outputs, end - column, staging)
-                ahead += pace * steps
+                    row += compute(tile, inputs, outputs, end - column, staging)
+                ahead += pace * (steps >> 2)
 
         if has_activation(epilogue):
             c_rows = ints(lists + C * list_size)
@@ -106,48 +139,24 @@ def _gemm(integers: bool) -> Callable[..., None]:
 
 
 @helper
-def _tile(sums: Tile, integers: bool, inputs: tuple, outputs: tuple, columns: int, staging: Address) -> int:
-    """Compute one tile of C, starting from these zero `sums`, and give its number of rows."""
-    a, a_rows, taps, tap_count, depth, panel, pitch, ahead, pace = inputs
-    c, c_rows, scale, bias, residual, residual_rows, epilogue = outputs
-    for row in range(sums.rows):
-        prefetch(c + c_rows[row])
-        prefetch(residual + residual_rows[row] if residual else c)
-    for tap in range(tap_count):
-        start = a + taps[tap]
-        for k in range(depth):
-            prefetch(ahead)
-            left, right = spread(sums, start + k * 4, a_rows), load(sums, panel, 0)
-            sums = add_pair_products(sums, left, right) if integers else sums + left * right
-            panel, ahead = panel + pitch, ahead + pace
-
-    sums = from_int32(sums) if integers else sums
-    if columns >= sums.width:
-        sums = (sums * load(sums, scale, 0) if integers else sums) + load(sums, bias, 0)
-        if residual:
-            sums += load(sums, residual, residual_rows)
-        store(clamped(sums, epilogue), c, c_rows)
-    else:
-        store(sums, staging, sums.width * 4)
-        _finish_edge(sums.vector, integers, staging, sums.rows, sums.width, columns, outputs)
-    return sums.rows
-
-
-@helper
 def _finish_edge(
     v: Tile, integers: bool, staging: Address, rows: int, width: int, columns: int, outputs: tuple
 ) -> None:
     """Finish a tile that is wider than what is left of C, a vector at a time, and touch nothing beyond `columns`."""
-    c, c_rows, scale, bias, residual, residual_rows, epilogue = outputs
+    c, c_rows, scaling, channel, bias, residual, residual_rows, epilogue = outputs
     for row in range(rows):
         for column in range(0, columns, v.lanes):
             offset, count = column * 4, columns - column
             sums = load(v, staging + row * width * 4 + offset, 0)
-            sums = sums * load_first(v, scale + offset, count) if integers else sums
+            sums = sums * load_first(v, scaling[SCALE] + channel + offset, count) if integers else sums
             sums += load_first(v, bias + offset, count)
             if residual:
                 sums += load_first(v, residual + residual_rows[row] + offset, count)
             store_first(clamped(sums, epilogue), c + c_rows[row] + offset, count)
 
 
-float32, int16 = _gemm(integers=False), _gemm(integers=True)
+float32 = _gemm(helper(lambda sums, x, y: sums + x * y))
+bfloat16 = _gemm(cells.add_bfloat16_products)
+int16 = _gemm(cells.add_int16_products, integers=True)
+int8 = _gemm(cells.add_int8_products, integers=True)
+int7 = _gemm(cells.add_int7_products, integers=True)

@@ -50,9 +50,14 @@ def invoke(b: Any, kernel: Any, arguments: Any, task: Any, scratch: Any) -> None
     b.call(b.inttoptr(kernel, ENTRY.as_pointer()), [arguments, task, scratch])
 
 
+def fetch_line(b: Any, at: Any) -> None:
+    """Into the second-level cache."""
+    call(b, "llvm.prefetch.p0", ir.VoidType(), b.bitcast(at, I8.as_pointer()), I32(0), I32(2), I32(1))
+
+
 @instruction(types.void, INT)
 def prefetch(b: Any, address: Any) -> None:
-    call(b, "llvm.prefetch.p0", ir.VoidType(), pointer(b, address, I8), I32(0), I32(2), I32(1))
+    fetch_line(b, pointer(b, address, I8))
 
 
 @instruction(INT, INT)
@@ -73,7 +78,7 @@ def atomic_replace(b: Any, address: Any, expected: Any, new: Any) -> Any:
 
 @instruction(types.void)
 def pause(b: Any) -> None:
-    call(b, "nnrun.pause", ir.VoidType())  # the compiler defines it for the target
+    call(b, "nnrun.pause", ir.VoidType())  # `instructions` defines it for the target
 
 
 @instruction(INT)

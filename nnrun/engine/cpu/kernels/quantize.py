@@ -1,7 +1,6 @@
-"""Choosing a scale for a tensor, and narrowing whole numbers for the integer matrix kernel."""
+"""Choosing a scale for a tensor."""
 
-from nnrun.engine.cpu.kernels.grids import offset_at
-from nnrun.engine.cpu.kernels.machine import Address, Ints, floats
+from nnrun.engine.cpu.kernels.machine import Address, floats
 from nnrun.engine.cpu.kernels.tiles import (
     Tile,
     clamp,
@@ -12,7 +11,6 @@ from nnrun.engine.cpu.kernels.tiles import (
     load_first,
     nearest_integer,
     store,
-    store_int16,
     total,
 )
 
@@ -42,23 +40,3 @@ def uint8_grid(
     store(step, scratch, 0)
     store(if_less(0, below, clamp(nearest_integer(below / step), 0, 255), 0), scratch + 64, 0)
     floats(scale)[0], floats(zero_point)[0] = floats(scratch)[0], floats(scratch + 64)[0]
-
-
-def narrow(
-    tile: Tile,
-    task: int,
-    scratch: Address,
-    x: Address,
-    y: Address,
-    zero_point: Address,
-    grid: Ints,
-    rows: int,
-    share: int,
-    length: int,
-) -> None:
-    """Rows of x - zero_point as int16. Those of `y` have room for whole vectors."""
-    v, zero = tile.vector, floats(zero_point)[0]
-    for row in range(task * share, min((task + 1) * share, rows)):
-        source, out = x + offset_at(grid, 0, row), y + offset_at(grid, 1, row)
-        for i in range(0, length, v.lanes):
-            store_int16(load_first(v, source + i * 4, length - i) - zero, out + i * 2)

@@ -22,7 +22,7 @@ from numba.extending import (
 )
 
 from nnrun.engine.cpu.kernels.lowering import helper
-from nnrun.engine.cpu.kernels.machine import F32, I32, I64, INT, call, pointer
+from nnrun.engine.cpu.kernels.machine import F32, I32, I64, INT, call, fetch_line, pointer
 
 Tile: TypeAlias = Any
 
@@ -107,7 +107,7 @@ def cellwise(function: Any, arity: int, emit: Callable[..., Any]) -> None:
         lower_builtin(function, *[types.Number] * position, TileType, *[types.Any] * (arity - position - 1))(generate)
 
 
-def _tile_function(emit: Callable[..., Any]) -> Any:
+def tile_function(emit: Callable[..., Any]) -> Any:
     cellwise(emit, emit.__code__.co_argcount - 1, emit)
     return emit
 
@@ -129,29 +129,29 @@ cellwise(operator.neg, 1, lambda b, x: b.fneg(x))
 cellwise(abs, 1, _llvm("fabs"))
 
 
-@_tile_function
+@tile_function
 def if_less(b: Any, x: Any, limit: Any, then: Any, otherwise: Any) -> Any:
     """`then` where x < limit, and `otherwise` elsewhere, so also where either is NaN."""
     return b.select(b.fcmp_ordered("<", x, limit), then, otherwise)
 
 
-@_tile_function
+@tile_function
 def larger(b: Any, x: Any, y: Any) -> Any:
     """NaN if either is."""
     return _llvm("maximum")(b, x, y)
 
 
-@_tile_function
+@tile_function
 def square_root(b: Any, x: Any) -> Any:
     return _llvm("sqrt")(b, x)
 
 
-@_tile_function
+@tile_function
 def nearest_integer(b: Any, x: Any) -> Any:
     return _llvm("rint")(b, x)
 
 
-@_tile_function
+@tile_function
 def as_exponent(b: Any, x: Any) -> Any:
     """The power of two whose biased exponent is the lowest bits of `x`."""
     bits = ir.VectorType(I32, x.type.count)
@@ -218,6 +218,15 @@ def spread(_: Any, like: Any, address: Any, rows: Any) -> Any:
     return like(like, INT, _rows_type(rows)), generate
 
 
+@intrinsic
+def prefetch_rows(_: Any, like: Any, address: Any, rows: Any) -> Any:
+    def generate(context: Any, b: Any, signature: Any, values: Any) -> None:
+        for cell in _cells(b, like, values[2], rows, values[1])[:: max(64 // (4 * like.lanes), 1)]:
+            fetch_line(b, cell)
+
+    return types.void(like, INT, _rows_type(rows)), generate
+
+
 def _first_lanes(b: Any, count: Any, lanes: int) -> Any:
     positions = ir.VectorType(I32, lanes)(list(range(lanes)))
     return b.icmp_signed("<", positions, _splat(b, b.trunc(count, I32), lanes))
@@ -274,30 +283,3 @@ def _across_lanes(emit: Callable[..., Any]) -> Any:
 #: A vector's total, or its largest lane, in every lane.
 total = _across_lanes(lambda b, x, y: b.fadd(x, y))
 largest = _across_lanes(_llvm("maximum"))
-
-
-# For integer products, a tile's cells hold other bits than those of a float.
-
-
-@_tile_function
-def add_pair_products(b: Any, sums: Any, x: Any, y: Any) -> Any:
-    """int32 `sums`, plus the dot products of the pairs of int16 in `x` and `y`. LLVM has one instruction for it."""
-    lanes = sums.type.count
-    words, pairs = ir.VectorType(I32, lanes), ir.VectorType(ir.IntType(16), 2 * lanes)
-    products = b.mul(*(b.sext(b.bitcast(operand, pairs), ir.VectorType(I32, 2 * lanes)) for operand in (x, y)))
-    even, odd = (b.shuffle_vector(products, products, words(list(range(first, 2 * lanes, 2)))) for first in (0, 1))
-    return b.bitcast(b.add(b.bitcast(sums, words), b.add(even, odd)), sums.type)
-
-
-@_tile_function
-def from_int32(b: Any, x: Any) -> Any:
-    return b.sitofp(b.bitcast(x, ir.VectorType(I32, x.type.count)), x.type)
-
-
-@intrinsic
-def store_int16(_: Any, vector: Any, address: Any) -> Any:
-    def generate(context: Any, b: Any, signature: Any, values: Any) -> None:
-        words, halves = ir.VectorType(I32, vector.lanes), ir.VectorType(ir.IntType(16), vector.lanes)
-        b.store(b.trunc(b.fptosi(b.extract_value(values[0], 0), words), halves), pointer(b, values[1], halves), align=1)
-
-    return types.void(vector, INT), generate

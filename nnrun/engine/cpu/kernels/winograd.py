@@ -7,7 +7,7 @@ transformed patches are 36 matrices, `plane` bytes apart, with a row per patch. 
 and the padding above and to the left.
 """
 
-from nnrun.engine.cpu.kernels.epilogue import activate, clamped, has_activation
+from nnrun.engine.cpu.kernels.epilogue import activate, has_activation, put
 from nnrun.engine.cpu.kernels.lowering import helper
 from nnrun.engine.cpu.kernels.machine import Address, Ints, ints, quotient
 from nnrun.engine.cpu.kernels.tiles import Tile, load, store
@@ -113,17 +113,10 @@ def transform_output(
             for i in range(4):
                 p, q, r, s, t, u = _six(v, halfway + i * 6 * size, size)
                 p, q, r, s = _collect(p, q, r, s, t, u)
-                _put(p + shift, pixels[4 * i], residual and residuals[4 * i], c, epilogue)
-                _put(q + shift, pixels[4 * i + 1], residual and residuals[4 * i + 1], c, epilogue)
-                _put(r + shift, pixels[4 * i + 2], residual and residuals[4 * i + 2], c, epilogue)
-                _put(s + shift, pixels[4 * i + 3], residual and residuals[4 * i + 3], c, epilogue)
+                put(p + shift, pixels[4 * i], residual and residuals[4 * i], c, epilogue)
+                put(q + shift, pixels[4 * i + 1], residual and residuals[4 * i + 1], c, epilogue)
+                put(r + shift, pixels[4 * i + 2], residual and residuals[4 * i + 2], c, epilogue)
+                put(s + shift, pixels[4 * i + 3], residual and residuals[4 * i + 3], c, epilogue)
         for index in range(16 if has_activation(epilogue) else 0):
             if pixels[index]:
                 activate(epilogue, pixels[index], 0, channels, scratch)
-
-
-@helper
-def _put(result: Tile, pixel: Address, residual: Address, channel: int, epilogue: Address) -> None:
-    if pixel:
-        result = result + load(result, residual + channel, 0) if residual else result
-        store(clamped(result, epilogue), pixel + channel, 0)

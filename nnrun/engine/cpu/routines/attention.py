@@ -4,7 +4,8 @@ import numpy as np
 
 from nnrun.engine.cpu.routines.elementwise import dense_along
 from nnrun.engine.cpu.routines.finish import Finish, per_channel
-from nnrun.engine.cpu.routines.matrices import even_rows, gemm, packed_operand
+from nnrun.engine.cpu.routines.matrices import packed_operand
+from nnrun.engine.cpu.routines.products import even_rows, gemm
 from nnrun.engine.cpu.routines.rows import along_rows
 from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import Attention, Fusion

@@ -10,7 +10,8 @@ import numpy as np
 
 from nnrun.engine.cpu.routines.elementwise import copy, dense_along, fill_around
 from nnrun.engine.cpu.routines.finish import Finish, finish_of
-from nnrun.engine.cpu.routines.matrices import Batches, Rows, gemm, panels
+from nnrun.engine.cpu.routines.narrow import Matrices, Narrowing, narrowing_for
+from nnrun.engine.cpu.routines.products import FLOATS, Batches, Cells, Rows, gemm, panels
 from nnrun.engine.cpu.routines.sliding import slide
 from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import Fusion, is_depthwise
@@ -57,9 +58,13 @@ def direct(draft: Draft, fusion: Fusion) -> str | None:
     if axes is None:
         return None
     source = _with_margins(draft, fusion.input, margins_of(axes))
+    if narrowing := filter_narrowing(draft, fusion):
+        source, weights, cells = narrowing.applied_to(draft, source, 1), narrowing.panels, narrowing.cells
+    else:
+        weights, cells = filter_panels(draft, fusion), FLOATS
     y, finish = image_output(draft, fusion)
-    convolve(draft, source, filter_panels(draft, fusion), y, finish, fusion.first.attributes["group"], axes)
-    return f"direct {draft.tile}"
+    convolve(draft, source, weights, y, finish, fusion.first.attributes["group"], axes, cells=cells)
+    return cells.naming(f"direct {draft.tile}")
 
 
 def transposed(draft: Draft, fusion: Fusion) -> str | None:
@@ -124,13 +129,29 @@ def filter_panels(draft: Draft, fusion: Fusion) -> View:
     return draft.packed(("filters", groups, width), [w], lambda w: _by_group(w, groups, width))
 
 
+def filter_narrowing(draft: Draft, fusion: Fusion) -> Narrowing | None:
+    w, groups = fusion.first.operands[1], fusion.first.attributes["group"]
+    filters, depth, *kernel = draft.shape(w)
+    by_filter = groups, filters // groups, depth, math.prod(kernel)
+    weights = Matrices((w,), lambda w: w.reshape(by_filter).transpose(0, 3, 2, 1), ("filters", groups))
+    return narrowing_for(draft, fusion.input, weights, (groups, *by_filter[:0:-1]))
+
+
 def _by_group(w: Array, groups: int, width: int) -> Array:
     by_cell = np.moveaxis(w, 1, -1).reshape(groups, len(w) // groups, -1)
     return panels(by_cell.swapaxes(1, 2), width)
 
 
 def convolve(
-    draft: Draft, x: View, weights: View, y: View, finish: Finish, groups: int, axes: list[Window], pixels: Any = None
+    draft: Draft,
+    x: View,
+    weights: View,
+    y: View,
+    finish: Finish,
+    groups: int,
+    axes: list[Window],
+    pixels: Any = None,
+    cells: Cells = FLOATS,
 ) -> None:
     """`x` has its padding already. In a chain, `pixels` says how many of `y`'s each task has."""
     depth, filters, residual = x.shape[1] // groups, y.shape[1] // groups, finish.residual or y
@@ -142,11 +163,11 @@ def convolve(
 
     offsets = [range(axis.kernel) for axis in axes]
     pitches = [stride * axis.dilation for stride, axis in zip(x.strides[2:], axes)]
-    while offsets and pitches[-1] == depth * FLOAT:  # neighbouring cells are one longer run
+    while offsets and pitches[-1] == depth * FLOAT:  # neighbouring pixels are one longer run
         depth *= len(offsets.pop())
         pitches.pop()
     taps = tuple(sum(k * pitch for k, pitch in zip(cell, pitches)) for cell in itertools.product(*offsets))
-    gemm(draft, x, weights, y, finish, rows, filters, depth, batches, taps=taps, row_count=pixels)
+    gemm(draft, x, weights, y, finish, rows, filters, depth, batches, taps=taps, row_count=pixels, cells=cells)
 
 
 def _without_channels(numbers: tuple[int, ...]) -> tuple[int, ...]:

@@ -36,6 +36,9 @@ def finish_of(draft: Draft, fusion: Fusion, channels: int) -> Finish:
     match fusion.activation:
         case ("clip", _, float() | int() as low, float() | int() as high):
             finish.epilogue = (float(low), float(high), 0)
+        case ("round_to_step", ("clip", _, low, high), step):
+            steps = per_channel(draft, step, channels)
+            finish.epilogue = (low, high, Kernel("functions.round_to_step"), steps, steps, 0)
         case (function, _, *parameters):
             operands = [per_channel(draft, x, channels) for x in [*parameters, 0, 0][:2]]
             step = FLOAT if any(isinstance(x, Value) for x in parameters) else 0

@@ -1,21 +1,21 @@
-"""Quantised products, exact, on 16-bit integers: twice the multiplications per instruction of float32.
+"""The operators of dynamic quantisation.
 
 In the arena, 8-bit tensors are float32 that hold whole numbers, so that quantising fuses like any other arithmetic.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from nnrun.engine.cpu.routines.elementwise import apply, dense_along, share_of
-from nnrun.engine.cpu.routines.finish import finish_of
-from nnrun.engine.cpu.routines.matrices import Rows, gemm, panels
+from nnrun.engine.cpu.routines.matrices import narrow_product
 from nnrun.engine.cpu.routines.movement import reshaped
-from nnrun.engine.cpu.routines.rows import along_rows
+from nnrun.engine.cpu.routines.narrow import Matrices, integer_narrowing, zero_point_of
 from nnrun.engine.draft import Draft
-from nnrun.engine.expressions import quantized
+from nnrun.engine.expressions import number_or_value, quantized
 from nnrun.engine.fusion import Fusion
-from nnrun.engine.memory import ceil_div, rounded_up
-from nnrun.engine.views import View
-from nnrun.graph import Array, Value
+from nnrun.engine.memory import ceil_div
+from nnrun.graph import Array
 
 
 def dynamic_quantize(draft: Draft, fusion: Fusion) -> str | None:
@@ -37,28 +37,15 @@ def integer_matmul(draft: Draft, fusion: Fusion) -> str | None:
         return None
     x, w, x_zero, w_zero = [*fusion.first.inputs, None, None][:4]
     assert x and w
-    (depth, columns), width = draft.shape(w), draft.tile.width
-    a = draft.once((x, x_zero), lambda: _narrowed(draft, x, x_zero))
-    b = draft.packed(("int16 panels", width), [w, *filter(None, [w_zero])], lambda *w: panels(_pairs(*w), width))
-    finish = finish_of(draft, fusion, columns)
+    zero = zero_point_of(draft, x, number_or_value(draft, x_zero) or 0)
+    if zero is None:
+        return None
     scale = reshaped(draft, draft.view(fusion.scale), (draft.type(fusion.scale).size,))
-    scale = dense_along(draft, scale.broadcast((columns,)), 0)
-    c = draft.output(fusion.result)
-    rows = Rows(c.shape[:-1], a.strides[:-1], c.strides[:-1], (finish.residual or c).strides[:-1])
-    gemm(draft, a, b, c, finish, rows, columns, ceil_div(depth, 2), scale=scale)
-    return f"int16 gemm {draft.tile}"
+    scale = dense_along(draft, scale.broadcast(draft.shape(w)[1:]), 0)
+    narrowing = integer_narrowing(draft, Matrices((w, w_zero) if w_zero else (w,), _centred, "centred"), zero, scale)
+    offset = zero_point_of(draft, x, 0)
+    return narrow_product(draft, fusion, dense_along(draft, draft.view(x), -1), replace(narrowing, offset=offset))
 
 
-def _narrowed(draft: Draft, x: Value, zero_point: Value | None) -> View:
-    """Each cell is a pair of int16."""
-    source = dense_along(draft, draft.view(x), -1)
-    pairs = draft.temporary((*source.shape[:-1], rounded_up(source.shape[-1], draft.tile.lanes) // 2))
-    zero = draft.view(zero_point) if zero_point else draft.numbers(0)
-    along_rows(draft, "quantize.narrow", [source, pairs], zero_point=zero)
-    return pairs
-
-
-def _pairs(w: Array, zero_point: Array | int = 0) -> Array:
-    """Each two rows interleaved, in cells that pass for float32."""
-    centred = np.pad(w.astype(np.int16) - np.ravel(zero_point).astype(np.int16), [(0, len(w) % 2), (0, 0)])
-    return np.ascontiguousarray(centred.reshape(-1, 2, w.shape[1]).swapaxes(1, 2)).view(np.float32)[..., 0]
+def _centred(w: Array, zero_point: Array | int = 0) -> Array:
+    return (w.astype(np.int16) - np.ravel(zero_point).astype(np.int16))[None, None]

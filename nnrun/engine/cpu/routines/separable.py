@@ -7,7 +7,7 @@ import numpy as np
 from nnrun.engine.cpu.routines.convolution import convolve, depthwise_weights, filter_panels, geometry, image_output
 from nnrun.engine.cpu.routines.elementwise import dense_along
 from nnrun.engine.cpu.routines.finish import Finish, finish_of
-from nnrun.engine.cpu.routines.matrices import MAX_TASK_ROWS
+from nnrun.engine.cpu.routines.products import MAX_TASK_ROWS
 from nnrun.engine.cpu.routines.sliding import ONE_CELL, slide
 from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import Fusion, Separable
