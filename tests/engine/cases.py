@@ -128,6 +128,11 @@ CASES = {
         "unpadded batch": (conv(16, 16, 3, 3, pads=(0, 2, 0, 0)), [(3, 16, 9, 10)]),
         "banded": (then(conv(32, 16, 3, 3, pads=ONE), residual_relu), [(1, 16, 37, 41), (1, 32, 37, 41)]),
         "leaky": (then(conv(16, 16, 3, 3), lambda g, y: g.LeakyRelu(y)), [(1, 16, 19, 19)]),
+        "1-d": (then(conv(48, 32, 3, pads=(1, 1)), lambda g, y: g.Tanh(y)), [(2, 32, 41)]),
+        "1-d banded": (then(conv(32, 32, 5, dilations=(3,), pads=(6, 6)), residual_relu), [(1, 32, 999)] * 2),
+        "1-d pieces": (conv(16, 32, 7, dilations=(5,), pads=(30, 0)), [(3, 32, 411)]),
+        "1-d groups": (conv(48, 96, 32, group=3, pads=(16, 16)), [(1, 96, 50)]),
+        "1-d even": (conv(32, 32, 4), [(1, 32, 50)]),
     },
     "depthwise": {
         "same": (conv(37, 37, 3, 3, group=37, pads=ONE), [(2, 37, 9, 20)]),

@@ -28,6 +28,7 @@ KERNELS = [
     *("rows.layer_norm", "rows.mean", "rows.softmax", "windows.maximum", "windows.weighted_sum"),
     *("quantize.extent", "quantize.uint8_grid", "rows.blend"),
     *("winograd.transform_input", "winograd.transform_output"),
+    *("winograd_1d.transform_input", "winograd_1d.transform_output"),
     *(f"functions.{name}" for name in ("erf", "gelu", "maximum", "round_to_even", "sqrt", "tanh")),
 ]
 OTHER_CPUS = {

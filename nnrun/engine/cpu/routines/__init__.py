@@ -14,6 +14,7 @@ from nnrun.engine.cpu.routines import (
     rows,
     separable,
     winograd,
+    winograd_1d,
 )
 from nnrun.engine.draft import Draft
 from nnrun.engine.expressions import EXPRESSIONS
@@ -26,7 +27,7 @@ Routine = Callable[[Draft, Fusion], str | None]
 #: By the operator of a group's first node, in order of preference.
 ROUTINES: dict[str, list[Routine]] = {
     **{op: [elementwise.pointwise] for op in EXPRESSIONS},
-    "Conv": [convolution.depthwise, winograd.winograd, convolution.direct],
+    "Conv": [convolution.depthwise, winograd.winograd, winograd_1d.winograd_1d, convolution.direct],
     "ConvTranspose": [convolution.transposed],
     "MatMul": [matrices.matmul],
     **{op: [pooling.pool] for op in ("AveragePool", "MaxPool")},
