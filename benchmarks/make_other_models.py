@@ -24,19 +24,44 @@ def tokens(length):
     return torch.randint(100, 20_000, (1, length))
 
 
-def resnet18():
-    return hf.ResNetModel(hf.ResNetConfig(layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512]))
+def basic_resnet(*depths):
+    return hf.ResNetModel(hf.ResNetConfig(layer_type="basic", depths=depths, hidden_sizes=[64, 128, 256, 512]))
+
+
+def convnext_pico():
+    return hf.ConvNextModel(
+        hf.ConvNextConfig(depths=[2, 2, 6, 2], hidden_sizes=[64, 128, 256, 512], layer_scale_init_value=0.5)
+    )
+
+
+def regnet_x():
+    sizes = [72, 168, 408, 912]
+    return hf.RegNetModel(hf.RegNetConfig(layer_type="x", depths=[2, 4, 10, 2], hidden_sizes=sizes, groups_width=24))
+
+
+def flan_t5_small():
+    config = hf.T5Config(d_ff=1024, num_layers=8, num_heads=6, feed_forward_proj="gated-gelu", **EAGER)
+    return hf.T5EncoderModel(config)
 
 
 EAGER = {"attn_implementation": "eager"}
 MODELS = {
-    "resnet18_301x187": lambda: (resnet18(), picture(301, 187)),
+    "resnet18_301x187": lambda: (basic_resnet(2, 2, 2, 2), picture(301, 187)),
     "resnet101_160": lambda: (hf.ResNetModel(hf.ResNetConfig(depths=[3, 4, 23, 3])), picture(160, 160)),
     "convnext_tiny": lambda: (hf.ConvNextModel(hf.ConvNextConfig(layer_scale_init_value=0.5)), picture(224, 224)),
     "regnet_y_040": lambda: (hf.RegNetModel(hf.RegNetConfig()), picture(224, 224)),
     "distilbert_77": lambda: (hf.DistilBertModel(hf.DistilBertConfig(**EAGER)), tokens(77)),
     "t5_encoder_201": lambda: (hf.T5EncoderModel(hf.T5Config(**EAGER)), tokens(201)),
     "wav2vec2_2s": lambda: (hf.Wav2Vec2Model(hf.Wav2Vec2Config(**EAGER)), torch.randn(1, 32_000)),
+    # Held out: only ever time these. One that has been profiled belongs above.
+    "new_resnet34_199x263": lambda: (basic_resnet(3, 4, 6, 3), picture(199, 263)),
+    "new_resnet152_131": lambda: (hf.ResNetModel(hf.ResNetConfig(depths=[3, 8, 36, 3])), picture(131, 131)),
+    "new_convnext_pico_288x160": lambda: (convnext_pico(), picture(288, 160)),
+    "new_regnet_x_016_250": lambda: (regnet_x(), picture(250, 250)),
+    "new_distilbert_19": lambda: (hf.DistilBertModel(hf.DistilBertConfig(**EAGER)), tokens(19)),
+    "new_distilbert_333": lambda: (hf.DistilBertModel(hf.DistilBertConfig(**EAGER)), tokens(333)),
+    "new_flan_t5_encoder_53": lambda: (flan_t5_small(), tokens(53)),
+    "new_wav2vec2_0.7s": lambda: (hf.Wav2Vec2Model(hf.Wav2Vec2Config(**EAGER)), torch.randn(1, 11_213)),
 }
 
 
