@@ -7,6 +7,8 @@ in the system's page cache throughout. nnrun's own cache is a temporary one, and
 """
 
 import argparse
+import compileall
+import importlib.util
 import os
 import statistics
 import subprocess
@@ -50,6 +52,8 @@ def main() -> None:
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--rounds", type=int, default=15)
     options = parser.parse_args()
+    # Installing a package compiles it to bytecode, and a checkout may have none.
+    compileall.compile_dir(Path(importlib.util.find_spec("nnrun").origin).parent, quiet=1)
     print("| Model | nnrun, s | ONNX Runtime, s | Ratio | nnrun, MB | ONNX Runtime, MB | Empty cache, s |")
     print("| --- " * 7 + "|")
     for folder in options.folders:

@@ -1,6 +1,6 @@
 """Time nnrun beside ONNX Runtime, OpenVINO and OpenCV.
 
-    python benchmarks/compare_engines.py ZOO [NAME...] [--threads 2] [--rounds 7]
+    python benchmarks/compare_engines.py ZOO [NAME...] [--threads 2] [--rounds 7] [--precision bf16]
 
 ZOO has a folder per model, with model.onnx, inputs.npz and expected.npz, and perhaps model.xml. Each engine runs in a
 process of its own, and must give the expected result before it is timed. The engines take turns, round after round, so
@@ -11,6 +11,7 @@ import argparse
 import multiprocessing
 import statistics
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +21,10 @@ from fma_peak import fma_peak
 SETTLE_SECONDS = 0.25
 
 
-def nnrun_engine(path, threads):
+def nnrun_engine(path, threads, precision="f32"):
     import nnrun
 
-    session = nnrun.Session(nnrun.load(path), threads=threads)
+    session = nnrun.Session(nnrun.load(path), threads=threads, precision=precision)
     return lambda inputs: list(session.run(inputs).values())
 
 
@@ -36,10 +37,10 @@ def onnx_runtime(path, threads):
     return lambda inputs: session.run(None, inputs)
 
 
-def openvino_f32(path, threads):
+def openvino_engine(path, threads, precision="f32"):
     import openvino
 
-    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
+    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": precision, "PERFORMANCE_HINT": "LATENCY"}
     request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
     return lambda inputs: request.infer(inputs).to_tuple()
 
@@ -58,32 +59,39 @@ def opencv(path, threads):
     return run
 
 
+#: For each precision: two forms of nnrun, and then its peers.
 ENGINES = {
-    "nnrun": (nnrun_engine, "model.onnx"),
-    "nnrun, IR": (nnrun_engine, "model.xml"),
-    "ONNX Runtime": (onnx_runtime, "model.onnx"),
-    "OpenVINO f32": (openvino_f32, "model.onnx"),
-    "OpenCV": (opencv, "model.onnx"),
+    "f32": {
+        "nnrun": (nnrun_engine, "model.onnx"),
+        "nnrun, IR": (nnrun_engine, "model.xml"),
+        "ONNX Runtime": (onnx_runtime, "model.onnx"),
+        "OpenVINO f32": (openvino_engine, "model.onnx"),
+        "OpenCV": (opencv, "model.onnx"),
+    },
+    "bf16": {
+        "nnrun": (partial(nnrun_engine, precision="bf16"), "model.onnx"),
+        "nnrun, IR": (partial(nnrun_engine, precision="bf16"), "model.xml"),
+        "OpenVINO bf16": (partial(openvino_engine, precision="bf16"), "model.onnx"),
+    },
 }
-PEERS = list(ENGINES)[2:]
 
 
-def disagreement(folder, results):
+def disagreement(folder, results, precision):
     """The error, and the most that is allowed. Quantised models round differently in every engine."""
     pairs = list(zip(results, np.load(folder / "expected.npz").values(), strict=True))
     if "int8" in folder.name:
         return max(np.linalg.norm(y.reshape(e.shape) - e) / np.linalg.norm(e) for y, e in pairs), 0.2
     error = max(np.abs(y.reshape(e.shape) - e).max() / np.abs(e).max() for y, e in pairs)
-    return error, 1e-3
+    return error, 1e-3 if precision == "f32" else 0.1
 
 
-def serve(engine, folder, threads, pipe):
+def serve(engine, folder, threads, precision, pipe):
     """Send the error, or why the engine is left out, and then a median for each number of seconds received."""
-    make, file = ENGINES[engine]
+    make, file = ENGINES[precision][engine]
     inputs = dict(np.load(folder / "inputs.npz"))
     try:
         run = make(folder / file, threads)
-        error, limit = disagreement(folder, run(inputs))
+        error, limit = disagreement(folder, run(inputs), precision)
     except Exception as problem:
         return pipe.send(f"failed: {str(problem).strip().splitlines()[0][:80]}")
     pipe.send(float(error) if error <= limit else f"wrong by {error:.1e}")
@@ -97,12 +105,12 @@ def serve(engine, folder, threads, pipe):
         pipe.send(statistics.median(times))
 
 
-def measure(folder, threads, rounds, seconds):
+def measure(folder, threads, precision, rounds, seconds):
     """Milliseconds for each engine that gives the right result, and each one's error or excuse."""
     context, pipes, checks = multiprocessing.get_context("spawn"), {}, {}
-    for engine in (name for name, (_, file) in ENGINES.items() if (folder / file).exists()):
+    for engine in (name for name, (_, file) in ENGINES[precision].items() if (folder / file).exists()):
         pipes[engine], theirs = context.Pipe()
-        context.Process(target=serve, args=(engine, folder, threads, theirs), daemon=True).start()
+        context.Process(target=serve, args=(engine, folder, threads, precision, theirs), daemon=True).start()
         theirs.close()
         checks[engine] = pipes[engine].recv()
     medians = {engine: [] for engine, check in checks.items() if isinstance(check, float)}
@@ -131,20 +139,23 @@ def main():
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seconds", type=float, default=0.5, help="for each engine in each round")
+    parser.add_argument("--precision", choices=ENGINES, default="f32")
     options = parser.parse_args()
+    engines = list(ENGINES[options.precision])
+    peers = engines[2:]
     names = options.names or sorted(path.parent.name for path in options.zoo.glob("*/expected.npz"))
 
-    print("| Model |", " | ".join(ENGINES), "| nnrun / fastest peer | Share of peak | Error |")
-    print("| --- " * (len(ENGINES) + 4) + "|")
+    print("| Model |", " | ".join(engines), "| nnrun / fastest peer | Share of peak | Error |")
+    print("| --- " * (len(engines) + 4) + "|")
     peak = fma_peak() * options.threads
     ratios = []
     for name in names:
-        times, checks = measure(options.zoo / name, options.threads, options.rounds, options.seconds)
-        if "nnrun" not in times or times.keys().isdisjoint(PEERS):
+        times, checks = measure(options.zoo / name, options.threads, options.precision, options.rounds, options.seconds)
+        if "nnrun" not in times or times.keys().isdisjoint(peers):
             raise SystemExit(f"{name} cannot be compared: {checks}")
-        ratios.append(times["nnrun"] / min(times[peer] for peer in PEERS if peer in times))
+        ratios.append(times["nnrun"] / min(times[peer] for peer in peers if peer in times))
         share = operations(options.zoo / name) / (times["nnrun"] / 1e3) / peak
-        cells = [f"{times[engine]:.1f}" if engine in times else checks.get(engine, "") for engine in ENGINES]
+        cells = [f"{times[engine]:.1f}" if engine in times else checks.get(engine, "") for engine in engines]
         print(f"| {name} | {' | '.join(cells)} | {ratios[-1]:.2f} | {share:.0%} | {checks['nnrun']:.0e} |", flush=True)
     print(f"\nMilliseconds on {options.threads} threads, whose peak is {peak / 1e9:.0f} GFLOP/s.")
     print(f"Geometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}")
