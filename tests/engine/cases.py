@@ -128,6 +128,8 @@ CASES = {
         "unpadded batch": (conv(16, 16, 3, 3, pads=(0, 2, 0, 0)), [(3, 16, 9, 10)]),
         "banded": (then(conv(32, 16, 3, 3, pads=ONE), residual_relu), [(1, 16, 37, 41), (1, 32, 37, 41)]),
         "leaky": (then(conv(16, 16, 3, 3), lambda g, y: g.LeakyRelu(y)), [(1, 16, 19, 19)]),
+        "groups": (conv(80, 48, 3, 3, group=2, pads=ONE), [(1, 48, 13, 15)]),
+        "banded groups": (conv(48, 48, 3, 3, group=3), [(1, 48, 41, 39)]),
         "1-d": (then(conv(48, 32, 3, pads=(1, 1)), lambda g, y: g.Tanh(y)), [(2, 32, 41)]),
         "1-d banded": (then(conv(32, 32, 5, dilations=(3,), pads=(6, 6)), residual_relu), [(1, 32, 999)] * 2),
         "1-d pieces": (conv(16, 32, 7, dilations=(5,), pads=(30, 0)), [(3, 32, 411)]),

@@ -142,6 +142,12 @@ def larger(b: Any, x: Any, y: Any) -> Any:
 
 
 @tile_function
+def larger_or_equal(b: Any, x: Any, y: Any) -> Any:
+    """Like `larger`, but 0.0 and -0.0 count as equal, which takes x86 far fewer instructions."""
+    return b.select(b.fcmp_unordered("uno", y, y), y, b.select(b.fcmp_ordered(">", y, x), y, x))
+
+
+@tile_function
 def square_root(b: Any, x: Any) -> Any:
     return _llvm("sqrt")(b, x)
 

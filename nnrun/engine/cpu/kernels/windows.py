@@ -12,7 +12,7 @@ from nnrun.engine.cpu.kernels.epilogue import activate, clamped, has_activation,
 from nnrun.engine.cpu.kernels.grids import offset_at
 from nnrun.engine.cpu.kernels.lowering import helper
 from nnrun.engine.cpu.kernels.machine import Address, Ints, floats, ints
-from nnrun.engine.cpu.kernels.tiles import Tile, larger, load, load_first, store, store_first
+from nnrun.engine.cpu.kernels.tiles import Tile, larger_or_equal, load, load_first, store, store_first
 
 X, Y, CHANNEL = range(3)
 #: The bytes of an entry, and the place of its factor when it is read as floats.
@@ -23,19 +23,38 @@ def _sliding(combine: Any) -> Callable[..., None]:
     """The kernel that folds a window's cells into `start` with `combine(result, cell, weight)`."""
 
     @helper
-    def window(result: Tile, x: Address, pitch: int, w: Address, heights: int, widths: int, steps: tuple) -> Tile:
+    def fold(like: Tile, channel: int, places: tuple, window: tuple) -> None:
         """Each row of the tile is a pixel, `pitch` bytes further in the input than the one before."""
-        x_down, x_across, w_down, w_across = steps
+        x, pitch, w, start, y, y_across, factor, epilogue = places
+        heights, widths, x_down, x_across, w_down, w_across = window
+        result = load(like, start + channel, 0)
         for down in range(heights):
-            cell, weight = x + down * x_down, w + down * w_down
+            cell, weight = x + channel + down * x_down, w + channel + down * w_down
             for _ in range(widths):
-                result = combine(result, load(result, cell, pitch), load(result, weight, 0))
+                result = combine(result, load(like, cell, pitch), load(like, weight, 0))
                 cell, weight = cell + x_across, weight + w_across
-        return result
+        store(clamped(result * factor, epilogue), y + channel, y_across)
 
     @helper
-    def finished(result: Tile, row: Address, column: Address, epilogue: Address) -> Tile:
-        return clamped(result * (floats(row)[FACTOR] * floats(column)[FACTOR]), epilogue)
+    def fold_channels(wide: Tile, channels: int, places: tuple, window: tuple) -> None:
+        """Where they fill no whole vector, the last overlaps the one before it."""
+        tiled = channels - channels % wide.width
+        for channel in range(0, tiled, wide.width):
+            fold(wide, channel * 4, places, window)
+        for channel in range(tiled, channels, wide.lanes):
+            fold(wide.column, min(channel, channels - wide.lanes) * 4, places, window)
+
+    @helper
+    def fold_few(v: Tile, channels: int, places: tuple, window: tuple) -> None:
+        """One pixel, with fewer channels than a vector has lanes."""
+        x, _, w, start, y, _, factor, epilogue = places
+        heights, widths, x_down, x_across, w_down, w_across = window
+        result = load(v, start, 0)
+        for down in range(heights):
+            for across in range(widths):
+                cell = load_first(v, x + down * x_down + across * x_across, channels)
+                result = combine(result, cell, load(v, w + down * w_down + across * w_across, 0))
+        store_first(clamped(result * factor, epilogue), y, channels)
 
     def kernel(
         tile: Tile,
@@ -66,33 +85,24 @@ def _sliding(combine: Any) -> Callable[..., None]:
         """A task is `block_rows` rows at one point of the grid. Columns from `inner_first` have whole windows."""
         batch, block = divmod(task, (rows - 1) // block_rows + 1)
         x, y, channel = x + offset_at(grid, X, batch), y + offset_at(grid, Y, batch), offset_at(grid, CHANNEL, batch)
-        steps, v, tiled = (x_down, x_across, w_down, w_across), tile.vector, channels - channels % tile.width
+        has_tiles = inner_end - inner_first >= tile.rows and channels >= tile.lanes
         for index in range(block * block_rows, min((block + 1) * block_rows, rows)):
             row, position = row_list + index * ENTRY, 0
             while position < columns:
-                many = inner_first <= position < inner_end and inner_end - inner_first >= tile.rows
+                many = has_tiles and inner_first <= position < inner_end
                 position = min(position, inner_end - tile.rows) if many else position  # the last tile overlaps
                 column, out = column_list + position * ENTRY, y + index * y_down + position * y_across
                 cells, w = x + ints(row)[0] + ints(column)[0], weights + channel + ints(row)[1] + ints(column)[1]
-                heights, widths, count = ints(row)[2], ints(column)[2], tile.rows if many else 1
-                for c in range(0, tiled * 4, tile.width * 4):
-                    initial = start + channel + c
-                    if many:
-                        sums = window(load(tile, initial, 0), cells + c, pitch, w + c, heights, widths, steps)
-                        store(finished(sums, row, column, epilogue), out + c, y_across)
-                    else:
-                        one = window(load(tile.row, initial, 0), cells + c, 0, w + c, heights, widths, steps)
-                        store(finished(one, row, column, epilogue), out + c, 0)
-                for c in range(tiled * 4, channels * 4, tile.lanes * 4):  # the channels that fill no tile
-                    for pixel in range(count):
-                        left, result = channels - c // 4, load(v, start + channel + c, 0)
-                        for down in range(heights):
-                            for across in range(widths):
-                                at = cells + pixel * pitch + down * x_down + across * x_across + c
-                                cell = load_first(v, at, left)
-                                result = combine(result, cell, load(v, w + down * w_down + across * w_across + c, 0))
-                        store_first(finished(result, row, column, epilogue), out + pixel * y_across + c, left)
-                position += count
+                factor = floats(row)[FACTOR] * floats(column)[FACTOR]
+                places = cells, pitch, w, start + channel, out, y_across, factor, epilogue
+                window = ints(row)[2], ints(column)[2], x_down, x_across, w_down, w_across
+                if many:
+                    fold_channels(tile, channels, places, window)
+                elif channels >= tile.lanes:
+                    fold_channels(tile.row, channels, places, window)
+                else:
+                    fold_few(tile.vector, channels, places, window)
+                position += tile.rows if many else 1
             if has_activation(epilogue):
                 run = columns if is_uniform(epilogue) and y_across == channels * 4 else 1
                 for position in range(0, columns, run):
@@ -102,4 +112,4 @@ def _sliding(combine: Any) -> Callable[..., None]:
 
 
 weighted_sum = _sliding(helper(lambda result, cell, weight: result + cell * weight))
-maximum = _sliding(helper(lambda result, cell, _: larger(result, cell)))
+maximum = _sliding(helper(lambda result, cell, _: larger_or_equal(result, cell)))

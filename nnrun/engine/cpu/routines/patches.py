@@ -1,5 +1,6 @@
 """What the forms of Winograd's method share: when they apply, and taking patches through their three steps."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,29 +10,29 @@ import numpy as np
 
 from nnrun.engine.cpu.routines.convolution import filter_narrowing
 from nnrun.engine.cpu.routines.elementwise import share_of
+from nnrun.engine.cpu.routines.finish import Finish, per_channel
+from nnrun.engine.cpu.routines.products import Batches, even_rows, gemm
 from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import Fusion
-from nnrun.engine.memory import ceil_div
-from nnrun.engine.views import View
+from nnrun.engine.memory import ceil_div, rounded_up
+from nnrun.engine.views import FLOAT, Ints, View
 from nnrun.graph import format_shape
 
-#: With fewer patches, fetching the larger weights takes longer than the arithmetic saved.
-MIN_PATCHES = 6
+#: With fewer patches, fetching the larger weights takes longer than the arithmetic saved. That depends on the cells
+#: that a direct convolution would have: int8 does four products for the price of one, which is all the method saves.
+MIN_PATCHES = {"float32": 6, "bfloat16": 24, "int16": 24, "int7": 24, "int8": math.inf}
 #: Up to this many bytes of transformed weights, a thread takes a band of patches through all three steps.
 BANDED_WEIGHTS = 1 << 20
 
 
 def can_transform(draft: Draft, fusion: Fusion) -> bool:
-    if any(draft.shape(value)[1] % draft.tile.lanes for value in (fusion.input, fusion.result)):
-        return False
-    # Four products for the price of one are more than the method saves.
-    narrowing = filter_narrowing(draft, fusion)
-    return narrowing is None or narrowing.cells.kind != "int8"
+    return not any(draft.shape(value)[1] % draft.tile.lanes for value in (fusion.input, fusion.result))
 
 
 def chosen_form(draft: Draft, fusion: Fusion, saves: bool, patches: int, weight_bytes: int) -> str:
     """One of "banded", "whole" and "no". `saves` says whether the method takes enough less arithmetic."""
-    if not saves or patches < MIN_PATCHES:
+    narrowing = filter_narrowing(draft, fusion) if saves else None
+    if not saves or patches < MIN_PATCHES[narrowing.cells.kind if narrowing else "float32"]:
         usual = "no"
     elif weight_bytes <= BANDED_WEIGHTS and patches >= 4 * draft.tile.rows * draft.threads:
         usual = "banded"
@@ -61,6 +62,17 @@ class Band:
         arguments |= {"first": self.first, "patches": self.count + spare, "share": share, "plane": matrices.strides[0]}
         tasks = ceil_div(size, share)
         self.draft.call(kernel, tasks, 14 * size * work, matrices=matrices, channels=channels, **arguments)
+
+    def multiply(
+        self, inputs: View, weights: View, products: View, groups: int, depth: int, columns: int, taps: Ints = (0,)
+    ) -> None:
+        """One product for each point and group."""
+        matrix = len(taps) * depth * rounded_up(columns, self.draft.tile.width) * FLOAT
+        a, c = (inputs.strides[0], depth * FLOAT), (products.strides[0], columns * FLOAT)
+        points = Batches([inputs.shape[0], groups], a=a, c=c, residual=c, b=[groups * matrix, matrix], bias=[0, 0])
+        rows = even_rows(self.size, groups * depth * FLOAT, groups * columns * FLOAT)
+        finish = Finish(per_channel(self.draft, 0, columns))
+        gemm(self.draft, inputs, weights, products, finish, rows, columns, depth, points, taps=taps)
 
 
 @contextmanager

@@ -4,9 +4,9 @@ import numpy as np
 
 from nnrun.engine.cpu.routines.convolution import geometry, image_output
 from nnrun.engine.cpu.routines.elementwise import dense_along
-from nnrun.engine.cpu.routines.finish import Finish, per_channel
+from nnrun.engine.cpu.routines.finish import per_channel
 from nnrun.engine.cpu.routines.patches import bands_of, can_transform, chosen_form
-from nnrun.engine.cpu.routines.products import Batches, even_rows, gemm, panels
+from nnrun.engine.cpu.routines.products import panels
 from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import Fusion
 from nnrun.engine.memory import ceil_div, rounded_up
@@ -20,20 +20,21 @@ G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0
 def winograd(draft: Draft, fusion: Fusion) -> str | None:
     node, tile = fusion.first, draft.tile
     x, w = node.operands[:2]
-    axes, (filters, channels) = geometry(draft, node), draft.shape(w)[:2]
+    axes, groups, (filters, depth) = geometry(draft, node), node.attributes["group"], draft.shape(w)[:2]
     if axes is None or [(axis.kernel, axis.stride, axis.dilation) for axis in axes] != [(3, 1, 1)] * 2:
         return None
-    if node.attributes["group"] > 1 or not can_transform(draft, fusion):
+    if not can_transform(draft, fusion):
         return None
     down, across = (ceil_div(axis.count, 4) for axis in axes)
-    patches, matrix = draft.shape(x)[0] * down * across, channels * rounded_up(filters, tile.width) * FLOAT
-    saves = min(channels, filters) >= 16 and min(axis.count for axis in axes) >= 3
-    form = chosen_form(draft, fusion, saves, patches, 36 * matrix)
+    patches, channels, columns = draft.shape(x)[0] * down * across, depth * groups, filters // groups
+    matrix = depth * rounded_up(columns, tile.width) * FLOAT
+    saves = min(depth, columns) >= 16 and min(axis.count for axis in axes) >= 3
+    form = chosen_form(draft, fusion, saves, patches, 36 * groups * matrix)
     if form == "no":
         return None
     source = dense_along(draft, draft.view(x), 1)
     y, finish = image_output(draft, fusion)
-    weights = draft.packed(("winograd", tile.width), [w], lambda w: _transformed(w, tile.width))
+    weights = draft.packed(("winograd", groups, tile.width), [w], lambda w: _transformed(w, groups, tile.width))
     zeros = per_channel(draft, 0, max(channels, filters))
 
     def image(view: View, top: int = 0, left: int = 0) -> tuple[int, ...]:
@@ -43,9 +44,7 @@ def winograd(draft: Draft, fusion: Fusion) -> str | None:
         inputs, products = band.matrices(36, channels), band.matrices(36, filters)
         padded = image(source, axes[0].before, axes[1].before)
         band.transform("winograd.transform_input", inputs, channels, x=source, image=padded, zeros=zeros)
-        points = Batches([36], a=inputs.strides[:1], c=products.strides[:1], residual=[0], b=[matrix], bias=[0])
-        rows = even_rows(band.size, channels * FLOAT, filters * FLOAT)
-        gemm(draft, inputs, weights, products, Finish(zeros), rows, filters, channels, points)
+        band.multiply(inputs, weights, products, groups, depth, columns)
         band.transform(
             "winograd.transform_output",
             products,
@@ -60,7 +59,8 @@ def winograd(draft: Draft, fusion: Fusion) -> str | None:
     return f"winograd {tile}"
 
 
-def _transformed(w: Array, width: int) -> Array:
-    filters, channels = w.shape[:2]
-    points = np.kron(G, G).astype(np.float32) @ w.reshape(filters, channels, 9).transpose(2, 1, 0).reshape(9, -1)
-    return panels(points.reshape(36, channels, filters), width)
+def _transformed(w: Array, groups: int, width: int) -> Array:
+    """In panels, by point and group."""
+    by_cell = w.reshape(groups, -1, w.shape[1], 9).transpose(3, 0, 2, 1)
+    points = np.kron(G, G).astype(np.float32) @ by_cell.reshape(9, -1)
+    return panels(points.reshape(36, *by_cell.shape[1:]), width)

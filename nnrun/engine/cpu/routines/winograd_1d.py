@@ -10,9 +10,9 @@ import numpy as np
 
 from nnrun.engine.cpu.routines.convolution import geometry, image_output
 from nnrun.engine.cpu.routines.elementwise import dense_along
-from nnrun.engine.cpu.routines.finish import Finish, per_channel
+from nnrun.engine.cpu.routines.finish import per_channel
 from nnrun.engine.cpu.routines.patches import bands_of, can_transform, chosen_form
-from nnrun.engine.cpu.routines.products import Batches, even_rows, gemm, panels
+from nnrun.engine.cpu.routines.products import panels
 from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import Fusion
 from nnrun.engine.memory import ceil_div, rounded_up
@@ -56,11 +56,8 @@ def winograd_1d(draft: Draft, fusion: Fusion) -> str | None:
         inputs, products = band.matrices(8, channels, spare), band.matrices(8, filters)
         kernel = "winograd_1d.transform_input"
         band.transform(kernel, inputs, channels, spare, x=source, line=line(source, axis.before), zeros=zeros)
-        a, c = (inputs.strides[0], depth * FLOAT), (products.strides[0], columns * FLOAT)
-        points = Batches([8, groups], a=a, c=c, residual=c, b=[groups * matrix, matrix], bias=[0, 0])
-        rows = even_rows(band.size, channels * FLOAT, filters * FLOAT)
         taps = tuple(piece * axis.dilation * channels * FLOAT for piece in range(pieces))
-        gemm(draft, inputs, weights, products, Finish(zeros), rows, columns, depth, points, taps=taps)
+        band.multiply(inputs, weights, products, groups, depth, columns, taps)
         band.transform(
             "winograd_1d.transform_output",
             products,
