@@ -1,6 +1,5 @@
 """A plan in the making: what routines ask for tensors and memory, and tell which kernels to call."""
 
-import functools
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -85,7 +84,8 @@ class Draft(Facts):
 
     def numbers(self, number: float, count: int = 1) -> View:
         """A constant that holds one number, `count` times."""
-        return self.packed(("numbers", float(number).hex(), count), [], lambda: np.full(count, number))
+        how = "numbers", float(number).hex(), count
+        return self.once(how, lambda: self.packed(how, [], lambda: np.full(count, number)))
 
     def table(self, integers: Array) -> View:
         """A constant of this plan alone."""
@@ -177,17 +177,13 @@ class Draft(Facts):
 
     def _prepared(self, how: Hashable, constants: Sequence[Value], make: Callable[..., Array]) -> Callable[[], Array]:
         """A function that gives what `make` makes of the constants, which it works out at its first call."""
-        arrays = [
-            value.weights.array if value.weights else functools.partial(self.constants.get, value)
-            for value in constants
-        ]
+        weights, folded = [value.weights for value in constants], self.constants
         # What follows from this plan's shapes must not outlive it.
-        store = self.resources.packed if all(value.weights for value in constants) else {}
-        key = how, *(value.weights for value in constants)
+        key, store = (how, *weights), self.resources.packed if all(weights) else {}
 
         def prepare() -> Array:
             if key not in store:
-                store[key] = make(*(read() for read in arrays))
+                store[key] = make(*(value.weights.array() if value.weights else folded[value] for value in constants))
             return store[key]
 
         return prepare

@@ -1,9 +1,24 @@
 """Type inference for planning, where time matters: a network repeats its blocks, so each question is asked once."""
 
 from collections.abc import Hashable, Mapping
+from typing import NamedTuple
 
-from nnrun.graph import Node, TensorType, Type, Value
-from nnrun.ops import infer, require_room_for
+from nnrun.graph import Array, Node, TensorType, Type, Value
+from nnrun.ops import OPERATORS, infer, require_room_for
+
+#: The largest tensor, in elements, that is worked out once and kept with the plan because it follows from the shapes.
+MAX_FOLDED = 1 << 16
+
+
+class Answer(NamedTuple):
+    """What follows for a node's outputs from its inputs' types."""
+
+    types: list[Type]
+    #: The positions of the tensors whose shapes depend on data.
+    open: list[int]
+    #: Whether they may be worked out while planning, and their elements if those follow from the types as well.
+    is_foldable: bool
+    contents: list[Array] | None
 
 
 class Inference:
@@ -12,7 +27,7 @@ class Inference:
     def __init__(self) -> None:
         self._types: dict[Hashable, Type] = {}
         self._constants: dict[Value, Type] = {}
-        self._answers: dict[Hashable, list[Type]] = {}
+        self._answers: dict[Hashable, Answer] = {}
 
     def canonical(self, type: Type) -> Type:
         """Types compare equal whatever their contents, so those must be part of the key, or else nothing is shared."""
@@ -23,8 +38,8 @@ class Inference:
             key = type, type.contents.tobytes()
         return self._types.setdefault(key, type)
 
-    def __call__(self, node: Node, types: Mapping[Value, Type]) -> list[Type]:
-        """The node's output types. Those in `types` must be canonical."""
+    def __call__(self, node: Node, types: Mapping[Value, Type]) -> Answer:
+        """The `types` must be canonical."""
         inputs = [None if x is None else types[x] if x.weights is None else self._constant(x) for x in node.inputs]
         question = node.op, len(node.outputs), *node.attributes.items(), *map(id, inputs)
         try:
@@ -35,10 +50,18 @@ class Inference:
             answer = self._answers[question] = self._answer(node, inputs)
         return answer
 
-    def _answer(self, node: Node, inputs: list[Type | None]) -> list[Type]:
+    def _answer(self, node: Node, inputs: list[Type | None]) -> Answer:
         outputs = infer(node, inputs)
         require_room_for(node, inputs, outputs)
-        return [self.canonical(type) for type in outputs]
+        static = [y for y in outputs if isinstance(y, TensorType) and y.is_static]
+        is_small = len(static) == len(outputs) and all(y.size <= MAX_FOLDED for y in static)
+        is_foldable = is_small and OPERATORS[node.op].pure and not node.bodies
+        return Answer(
+            [self.canonical(y) for y in outputs],
+            [index for index, y in enumerate(outputs) if isinstance(y, TensorType) and not y.is_static],
+            is_foldable,
+            [y.array() for y in static] if is_foldable and all(y.is_constant for y in static) else None,
+        )
 
     def _constant(self, value: Value) -> Type:
         if value not in self._constants:

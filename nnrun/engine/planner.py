@@ -5,16 +5,13 @@ from collections.abc import Collection
 from nnrun.engine.cpu.routines import plan_natively
 from nnrun.engine.draft import Draft, Resources
 from nnrun.engine.fusion import Fusion, fused
-from nnrun.engine.inference import Inference
+from nnrun.engine.inference import Answer, Inference
 from nnrun.engine.memory import place
 from nnrun.engine.own import claims
 from nnrun.engine.plan import Action, Evaluate, Group, Plan, Put, Take, Work
-from nnrun.graph import Array, Node, TensorType, Type, Value
+from nnrun.graph import Array, Node, Type, Value
 from nnrun.graph.errors import RunError
-from nnrun.ops import OPERATORS, evaluate
-
-#: The largest tensor, in elements, that is worked out once and kept with the plan because it follows from the shapes.
-MAX_FOLDED = 1 << 16
+from nnrun.ops import evaluate
 
 
 def make_plan(work: Work, results: Collection[Value], resources: Resources) -> Plan:
@@ -52,29 +49,22 @@ def _look_ahead(work: Work) -> tuple[dict[Value, Type], dict[Value, Array], list
             deferred.append(node)
             unknown.update(node.outputs)
             continue
-        found = infer(node, types)
-        for value, type in zip(node.outputs, found):
-            types[value] = type
-            if isinstance(type, TensorType) and not type.is_static:
-                unknown.add(value)
-        if not _fold(node, found, constants):
+        answer = infer(node, types)
+        types.update(zip(node.outputs, answer.types))
+        for index in answer.open:
+            unknown.add(node.outputs[index])
+        if not _fold(node, answer, constants):
             ready.append(node)
     return types, constants, ready, deferred, unknown
 
 
-def _fold(node: Node, types: list[Type], constants: dict[Value, Array]) -> bool:
+def _fold(node: Node, answer: Answer, constants: dict[Value, Array]) -> bool:
     """Work a node out now if the shapes determine its outputs, and say whether they did."""
-    tensors = [type for type in types if isinstance(type, TensorType) and type.is_static]
-    if len(tensors) < len(types):
-        return False
-    is_inferred = all(type.is_constant for type in tensors)
-    if not (is_inferred or all(x is None or x.weights or x in constants for x in node.inputs)):
-        return False
-    if not OPERATORS[node.op].pure or node.bodies or any(type.size > MAX_FOLDED for type in tensors):
-        return False
-    if is_inferred:
-        constants.update(zip(node.outputs, (type.array() for type in tensors)))
+    if answer.contents is not None:
+        constants.update(zip(node.outputs, answer.contents))
         return True
+    if not (answer.is_foldable and all(x is None or x.weights or x in constants for x in node.inputs)):
+        return False
     try:
         inputs = [None if x is None else x.weights.array() if x.weights else constants[x] for x in node.inputs]
         constants.update(zip(node.outputs, evaluate(node, inputs)))

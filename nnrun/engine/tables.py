@@ -7,7 +7,7 @@ import numpy as np
 from nnrun.engine.cpu.library import Compiled
 from nnrun.engine.cpu.threads import SCRATCH
 from nnrun.engine.plan import Call, Kernel
-from nnrun.engine.views import View
+from nnrun.engine.views import Grid, View
 from nnrun.graph import Array
 
 
@@ -74,7 +74,11 @@ class Table:
             kind = type(item)
             if kind is int:
                 continue
-            if kind is tuple:
+            if kind is Grid:
+                numbers[position] = len(numbers) * 8
+                numbers += item
+                self._in_table.append(position)
+            elif kind is tuple:
                 numbers[position] = self._append(item)
                 self._in_table.append(position)
             elif kind is View and item.buffer.contents:

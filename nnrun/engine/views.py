@@ -1,5 +1,6 @@
 """Where tensors lie. A layout is just a set of strides, so transposing, slicing and most reshaping move nothing."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -61,7 +62,8 @@ class View(NamedTuple):
         return View(self.buffer, self.offset + offset, self.shape, self.strides)
 
     def transposed(self, axes: Sequence[int]) -> "View":
-        return View(self.buffer, self.offset, tuple(self.shape[a] for a in axes), tuple(self.strides[a] for a in axes))
+        shape, strides = tuple(map(self.shape.__getitem__, axes)), tuple(map(self.strides.__getitem__, axes))
+        return View(self.buffer, self.offset, shape, strides)
 
     def sliced(self, axis: int, start: int, count: int, step: int = 1) -> "View":
         shape, strides = list(self.shape), list(self.strides)
@@ -69,8 +71,8 @@ class View(NamedTuple):
         return View(self.buffer, self.offset + start * self.strides[axis], tuple(shape), tuple(strides))
 
     def broadcast(self, shape: Ints) -> "View":
-        strides = tuple(stride if size > 1 else 0 for size, stride in zip(self.shape, self.strides))
-        return View(self.buffer, self.offset, shape, (0,) * (len(shape) - len(strides)) + strides)
+        strides = [stride if size > 1 else 0 for size, stride in zip(self.shape, self.strides)]
+        return View(self.buffer, self.offset, shape, (0,) * (len(shape) - len(strides)) + tuple(strides))
 
     def reshaped(self, shape: Ints) -> "View | None":
         """None if the elements would have to move."""
@@ -126,7 +128,15 @@ def merged_axes(shape: Sequence[int], *strides: Sequence[int]) -> list[list[int]
     return axes
 
 
-def grid(shape: Sequence[int], *strides: Sequence[int]) -> Ints:
-    """The merged axes as `kernels.grids` describes them."""
+class Grid(Ints):
+    """Merged axes as `kernels.grids` describes them. Unlike a call's other tuples, it holds nothing but integers."""
+
+
+def grid(*shape_and_strides: Sequence[int]) -> Grid:
+    return _grid(*map(tuple, shape_and_strides))
+
+
+@functools.lru_cache(256)  # a network repeats its shapes
+def _grid(shape: Ints, *strides: Ints) -> Grid:
     axes = merged_axes(shape, *strides) or [[1, *[0] * len(strides)]]
-    return (len(axes), len(strides), *itertools.chain.from_iterable(axes))
+    return Grid((len(axes), len(strides), *itertools.chain.from_iterable(axes)))

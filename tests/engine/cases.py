@@ -60,8 +60,8 @@ def dynamic_product(g, x, r):
     return g.Add(g.Add(g.Mul(sums, g.Mul(scale, noise(35) / 99)), noise(35)), r)
 
 
-def requantized(g, x, zero=np.uint8(99)):  # noqa: B008
-    return g.DequantizeLinear(g.QuantizeLinear(x, 0.0123, zero), np.float32(0.0123), zero)
+def requantized(g, x, zero=np.uint8(99), step=0.0123):  # noqa: B008
+    return g.DequantizeLinear(g.QuantizeLinear(x, step, zero), np.float32(step), zero)
 
 
 def qdq_product(g, x):
@@ -72,6 +72,14 @@ def qdq_conv(filters, channels, *kernel, group=1, **attributes):
     def build(g, x):
         w = g.DequantizeLinear(integers(filters, channels // group, *kernel) >> 1, noise(filters) / 99, axis=0)
         return g.Conv(requantized(g, x, np.int8(-3)), w, noise(filters), group=group, **attributes)
+
+    return build
+
+
+def concatenated(second_step):
+    def build(g, x):
+        parts = requantized(g, x), requantized(g, g.Neg(x), step=second_step)
+        return g.Conv(g.Concat(*parts, axis=1), integers(40, 34, 1, 1) / np.float32(99))
 
     return build
 
@@ -175,6 +183,7 @@ CASES = {
         "qdq groups": (qdq_conv(18, 8, 3, 3, group=2, pads=ONE), [(1, 8, 5, 6)]),
         "qdq residual": (then(qdq_conv(40, 33, 1, 1), residual_relu), [(1, 33, 4, 5), (1, 40, 4, 5)]),
         "qdq result": (then(qdq_conv(40, 34, 1, 1), lambda g, y: requantized(g, g.Relu(y))), [(1, 34, 4, 5)]),
+        "qdq concatenation": (concatenated(0.0123), [(1, 17, 4, 5)]),
         "fake quantised": (fake_quantized_conv, [(1, 6, 5, 7)]),
         "ConvInteger": (dynamic_conv, [(2, 7, 6, 5)]),
         "QLinearConv": (linear_conv, [(1, 5, 6, 7)]),

@@ -8,7 +8,7 @@ import nnrun
 from nnrun.engine import engine
 from nnrun.engine.cpu.routines import narrow
 from nnrun.engine.levels import steps_of_columns
-from tests.engine.cases import CASES, integers, requantized
+from tests.engine.cases import CASES, concatenated, integers, requantized
 from tests.engine.test_routines import check
 from tests.support import assert_close, model_of, noise
 
@@ -50,6 +50,10 @@ def test_the_largest_products_do_not_saturate(tile, instruction, weight, kind, m
 def test_float_weights_are_not_taken_for_integers():
     model = model_of(lambda g, x: g.Conv(requantized(g, x), noise(40, 19, 1, 1)), x=noise(1, 19, 5, 5))
     assert "direct" in routines(nnrun.Session(model)) and " int" not in routines(nnrun.Session(model))
+
+
+def test_parts_with_different_steps_stay_floats():
+    check("direct", concatenated(0.02), [(1, 17, 4, 5)], threads=1)
 
 
 def test_each_column_s_step_is_found():

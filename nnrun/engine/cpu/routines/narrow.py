@@ -32,7 +32,9 @@ KINDS = {
 #: With fewer products for each number of A, narrowing it costs more than it saves.
 MIN_USES = 32
 #: These only pick elements, so what was quantised before them still is afterwards.
-PICKING = {"Flatten", "MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
+PICKING = {"Concat", "Flatten", "MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
+#: Bounds the search through them, so that planning stays linear.
+MAX_PICKED = 64
 
 
 class Matrices(NamedTuple):
@@ -84,20 +86,32 @@ def narrowing_for(draft: Draft, x: Value, weights: Matrices, shape: tuple[int, i
 
 
 def _quantized(draft: Draft, x: Value, weights: Matrices) -> Narrowing | None:
-    while x.producer and x.producer.op in PICKING:
-        x = x.producer.operands[0]
-    source = x.producer
-    if not (source and source.op == "DequantizeLinear" and (function := expression(draft, source))):
+    if not (grid := _grid_of(draft, x)):
         return None
-    step, zero = function[2], zero_point_of(draft, source.operands[0], function[3])
-    if not (isinstance(step, float) and 0 < step < np.inf and zero):
-        return None
+    step, zero = grid
     steps = weights.packed(draft, "steps", _column_steps)
     if np.isnan(_read(steps)).any():
         return None
     whole = Matrices(weights.constants, functools.partial(_in_steps, weights.arrange, steps), ("whole", weights.how))
     scale = draft.packed(("scale", step, weights.how), weights.constants, lambda *_: _read(steps).ravel() * step)
     return replace(integer_narrowing(draft, whole, zero, scale), step=step, offset=zero)
+
+
+def _grid_of(draft: Draft, x: Value) -> tuple[float, View] | None:
+    """The step and the zero point, if all the elements were dequantised with the same ones."""
+    pending, seen, grids = [x], {x}, set()
+    while pending:
+        source = pending.pop().producer
+        if source and source.op in PICKING and len(seen) < MAX_PICKED:
+            parts = source.operands if source.op == "Concat" else source.operands[:1]
+            pending += [part for part in parts if part not in seen]
+            seen.update(parts)
+        elif source and source.op == "DequantizeLinear" and (function := expression(draft, source)):
+            grids.add((function[2], zero_point_of(draft, source.operands[0], function[3])))
+        else:
+            return None
+    step, zero = grids.pop()
+    return (step, zero) if not grids and isinstance(step, float) and 0 < step < np.inf and zero else None
 
 
 def zero_point_of(draft: Draft, steps: Value, zero_point: Value | float) -> View | None:
