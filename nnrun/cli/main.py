@@ -56,5 +56,5 @@ def main() -> None:
       nnrun infer samples/digits.xml samples/seven.png
     """
     # Start-up makes many objects and frees few. Searching them for cycles, on the way and at exit, is a tenth of it.
-    gc.set_threshold(10_000)
+    gc.set_threshold(100_000)
     atexit.register(gc.freeze)
