@@ -2,7 +2,7 @@
 
     python benchmarks/compare_engines.py ZOO [NAME...] [--threads 2] [--rounds 7] [--precision bf16]
 
-ZOO has a folder per model, with model.onnx, inputs.npz and expected.npz, and perhaps model.xml. Each engine runs in a
+ZOO has a folder per model, with inputs.npz, expected.npz, and model.onnx or model.xml or both. Each engine runs in a
 process of its own, and must give the expected result before it is timed. The engines take turns, round after round, so
 that a noisy machine slows them all alike. An engine's figure is the median of its rounds' medians.
 """
@@ -59,21 +59,26 @@ def opencv(path, threads):
     return run
 
 
-#: For each precision: two forms of nnrun, and then its peers.
+ONNX, IR = ["model.onnx"], ["model.xml"]
+#: For each precision: two forms of nnrun, and then its peers. Each reads the first of its files that is there.
 ENGINES = {
     "f32": {
-        "nnrun": (nnrun_engine, "model.onnx"),
-        "nnrun, IR": (nnrun_engine, "model.xml"),
-        "ONNX Runtime": (onnx_runtime, "model.onnx"),
-        "OpenVINO f32": (openvino_engine, "model.onnx"),
-        "OpenCV": (opencv, "model.onnx"),
+        "nnrun": (nnrun_engine, ONNX + IR),
+        "nnrun, IR": (nnrun_engine, IR),
+        "ONNX Runtime": (onnx_runtime, ONNX),
+        "OpenVINO f32": (openvino_engine, ONNX + IR),
+        "OpenCV": (opencv, ONNX),
     },
     "bf16": {
-        "nnrun": (partial(nnrun_engine, precision="bf16"), "model.onnx"),
-        "nnrun, IR": (partial(nnrun_engine, precision="bf16"), "model.xml"),
-        "OpenVINO bf16": (partial(openvino_engine, precision="bf16"), "model.onnx"),
+        "nnrun": (partial(nnrun_engine, precision="bf16"), ONNX + IR),
+        "nnrun, IR": (partial(nnrun_engine, precision="bf16"), IR),
+        "OpenVINO bf16": (partial(openvino_engine, precision="bf16"), ONNX + IR),
     },
 }
+
+
+def first_of(folder, files):
+    return next((folder / file for file in files if (folder / file).exists()), None)
 
 
 def disagreement(folder, results, precision):
@@ -87,10 +92,10 @@ def disagreement(folder, results, precision):
 
 def serve(engine, folder, threads, precision, pipe):
     """Send the error, or why the engine is left out, and then a median for each number of seconds received."""
-    make, file = ENGINES[precision][engine]
+    make, files = ENGINES[precision][engine]
     inputs = dict(np.load(folder / "inputs.npz"))
     try:
-        run = make(folder / file, threads)
+        run = make(first_of(folder, files), threads)
         error, limit = disagreement(folder, run(inputs), precision)
     except Exception as problem:
         return pipe.send(f"failed: {str(problem).strip().splitlines()[0][:80]}")
@@ -108,7 +113,7 @@ def serve(engine, folder, threads, precision, pipe):
 def measure(folder, threads, precision, rounds, seconds):
     """Milliseconds for each engine that gives the right result, and each one's error or excuse."""
     context, pipes, checks = multiprocessing.get_context("spawn"), {}, {}
-    for engine in (name for name, (_, file) in ENGINES[precision].items() if (folder / file).exists()):
+    for engine in (name for name, (_, files) in ENGINES[precision].items() if first_of(folder, files)):
         pipes[engine], theirs = context.Pipe()
         context.Process(target=serve, args=(engine, folder, threads, precision, theirs), daemon=True).start()
         theirs.close()
@@ -128,7 +133,7 @@ def operations(folder):
     """As the model states them, however few an algorithm needs."""
     import nnrun
 
-    with nnrun.Session(nnrun.load(folder / "model.onnx")) as session:
+    with nnrun.Session(nnrun.load(first_of(folder, ONNX + IR))) as session:
         return sum(time.step.cost.flops for time in session.time_steps(dict(np.load(folder / "inputs.npz"))))
 
 

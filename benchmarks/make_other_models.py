@@ -1,9 +1,9 @@
 """Make a second folder for compare_engines.py: other architectures and odd sizes, to show that speed carries over.
 
-    python benchmarks/make_other_models.py FOLDER [MODEL.onnx...]
+    python benchmarks/make_other_models.py FOLDER [MODEL...]
 
-Needs torch, transformers, onnx and onnxruntime. Weights are seeded, since only the time matters. Any ONNX files that
-are named, such as published detectors, are added with seeded inputs.
+Needs torch, transformers, onnx, onnxruntime and openvino. Weights are seeded, since only the time matters. Any ONNX or
+IR files that are named, such as published detectors, are added with seeded inputs.
 """
 
 import shutil
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import openvino
 import torch
 import transformers as hf
 
@@ -74,13 +75,33 @@ class FirstOutput(torch.nn.Module):
         return self.model(x)[0]
 
 
+def pixels(shape):
+    return np.random.default_rng(0).random(shape, np.float32) * 255
+
+
 def add_expected(folder, array=None):
     session = onnxruntime.InferenceSession(folder / "model.onnx")
     (wanted,) = session.get_inputs()
-    pixels = np.random.default_rng(0).random(wanted.shape, np.float32) * 255
-    inputs = {wanted.name: pixels if array is None else array}
+    inputs = {wanted.name: pixels(wanted.shape) if array is None else array}
     np.savez(folder / "inputs.npz", **inputs)
     np.savez(folder / "expected.npz", *session.run(None, inputs))
+
+
+def add_expected_from_ir(folder):
+    model = openvino.Core().compile_model(folder / "model.xml", "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    inputs = {model.input().any_name: pixels(tuple(model.input().shape))}
+    np.savez(folder / "inputs.npz", **inputs)
+    np.savez(folder / "expected.npz", *model(inputs).to_tuple())
+
+
+def add_file(root, file):
+    (folder := Path(root, file.stem)).mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(file, folder / f"model{file.suffix}")
+    if file.suffix == ".xml":
+        shutil.copyfile(file.with_suffix(".bin"), folder / "model.bin")
+        add_expected_from_ir(folder)
+    else:
+        add_expected(folder)
 
 
 def main(root, *files):
@@ -90,10 +111,8 @@ def main(root, *files):
         model, x = make()
         torch.onnx.export(FirstOutput(model).eval(), (x,), folder / "model.onnx", opset_version=17, dynamo=False)
         add_expected(folder, x.numpy())
-    for file in map(Path, files):
-        (folder := Path(root, file.stem)).mkdir(exist_ok=True)
-        shutil.copyfile(file, folder / "model.onnx")
-        add_expected(folder)
+    for file in files:
+        add_file(root, Path(file))
 
 
 if __name__ == "__main__":
