@@ -4,9 +4,8 @@ import mmap
 import os
 import re
 import time
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from nnrun.api.cache.compiled import CompiledModel
 from nnrun.api.cache.entry import size_limit
@@ -23,8 +22,7 @@ from nnrun.media.recipes import with_sidecars
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     """How a model was opened. Models that are made from it inherit this."""
 
     protected: bool = False

@@ -1,7 +1,7 @@
 """A model's answer, and its forms as JSON and as a picture."""
 
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 
-@dataclass(frozen=True)
-class Scene:
+class Scene(NamedTuple):
     """What it takes to draw a result. The picture is decoded again for that, so results stay small."""
 
     picture: "Input | None"

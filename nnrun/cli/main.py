@@ -7,6 +7,7 @@ they import only click, `nnrun` and `nnrun.cli.shared` at the top, and reach Num
 import atexit
 import gc
 import importlib
+import os
 import pkgutil
 from typing import Any
 
@@ -58,3 +59,5 @@ def main() -> None:
     # Start-up makes many objects and frees few. Searching them for cycles, on the way and at exit, is a tenth of it.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # Once loaded and after each use, NumPy's BLAS spins on every core for tens of milliseconds. This is 2**20 cycles.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")

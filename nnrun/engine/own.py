@@ -1,8 +1,7 @@
 """Python functions of the user's that run layers in place of nnrun's routines."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from nnrun.graph import Node, Type, Value
 from nnrun.graph.errors import InputError, did_you_mean
@@ -12,8 +11,7 @@ from nnrun.ops.evaluate import keywords
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-@dataclass(frozen=True)
-class OwnRoutine:
+class OwnRoutine(NamedTuple):
     name: str
     function: Callable[..., Any]
     accepts: Callable[..., Any] | None = None

@@ -6,8 +6,7 @@ block. Products are float32 and taken from left to right, as the specification r
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,8 +22,7 @@ NONLINEAR = np.array([-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 5
 DOUBLED_FLOAT4 = np.array([0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12], np.int8)
 
 
-@dataclass(frozen=True)
-class Format:
+class Format(NamedTuple):
     elements: int
     record: np.dtype
     decode: Callable[..., Array]

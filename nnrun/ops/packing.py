@@ -3,8 +3,7 @@
 Codes form groups, each of which is one number in base `radix`. `bits=n` is short for groups of one in base 2**n.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +16,7 @@ from nnrun.ops.rules import agree, normal_axis, require
 UINT8, UINT32 = np.dtype(np.uint8), np.dtype(np.uint32)
 
 
-@dataclass(frozen=True)
-class Grouping:
+class Grouping(NamedTuple):
     radix: int
     size: int
 

@@ -1,9 +1,8 @@
 """RNN, GRU and LSTM: one loop over directions and time, around three kinds of cell."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,8 +33,7 @@ ACTIVATIONS: dict[str, tuple[Callable[..., Array], Floats]] = {
 DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 
 
-@dataclass(frozen=True)
-class _Cell:
+class _Cell(NamedTuple):
     """What one direction applies at each step."""
 
     direction: int

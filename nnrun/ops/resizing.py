@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,7 @@ ROUNDING: dict[str, Callable[[Array], Array]] = {
 }
 
 
-@dataclass(frozen=True)
-class Resampling:
+class Resampling(NamedTuple):
     """Along `axis`, output cell i is the sum over k of `weights[i, k] * x[indices[i, k]]`."""
 
     axis: int

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import pytest
 
@@ -34,7 +33,7 @@ def test_it_says_why_kernels_do_not_load(monkeypatch):
 
 
 def test_numpy_runs_the_models_on_other_kinds_of_cpu(monkeypatch):
-    other = replace(target.host(), triple="riscv64-unknown-linux-gnu")
+    other = target.host()._replace(triple="riscv64-unknown-linux-gnu")
     monkeypatch.setattr(target, "host", lambda: other)
     assert "none for riscv64" in nnrun.devices()[0].problem
     assert "seven" in run("infer", DIGITS, SEVEN, "--top", 1).stdout.splitlines()[-1]

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 
 from nnrun.engine.cpu import target
@@ -8,7 +6,7 @@ from nnrun.engine.cpu import target
 @pytest.fixture(params=target.TILES)
 def tile(request, monkeypatch):
     """Compile for this CPU, but with each family's tile in turn."""
-    forced = replace(target.host(), tile=target.TILES[request.param])
+    forced = target.host()._replace(tile=target.TILES[request.param])
     monkeypatch.setattr(target, "host", lambda: forced)
     monkeypatch.setattr(target, "host_tile", lambda: forced.tile)
     return forced.tile

@@ -54,7 +54,7 @@ class Composition(Core):
         for old in {*copies} - {*graph.inputs}:
             copies[old].name, copies[old].aliases = f"{g.current}/{old.name}", ()
         protected, lazy = self._origin.protected or model.is_protected, self._origin.lazy or model.is_lazy
-        self._origin = replace(self._origin, protected=protected, lazy=lazy)
+        self._origin = self._origin._replace(protected=protected, lazy=lazy)
         return {name: g.tensor(copies[value]) for name, value in graph.outputs.items()}
 
     @layer

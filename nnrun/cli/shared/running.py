@@ -1,6 +1,6 @@
 """Options that say how a model runs."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import click
 
@@ -10,8 +10,7 @@ from nnrun.cli.shared.options import FILE, cores, given, group, named_shape
 DEVICE, PRECISION = click.Choice(["cpu", "cuda"]), click.Choice(["f32", "bf16", "f16"])
 
 
-@dataclass(frozen=True)
-class Sizes:
+class Sizes(NamedTuple):
     shapes: tuple[tuple[str, tuple[int, ...]], ...] = ()
     batch: int | None = None
 

@@ -7,8 +7,8 @@ import os
 import sys
 import threading
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from nnrun.engine.cache import read_entry, sealed, unsealed, write_entry
 from nnrun.engine.cpu.target import Target
@@ -17,8 +17,7 @@ from nnrun.engine.cpu.target import Target
 UNLOADABLE = (ImportError, OSError, RuntimeError)
 
 
-@dataclass(frozen=True)
-class Compiled:
+class Compiled(NamedTuple):
     address: int
     parameters: list[str]
 

@@ -1,11 +1,10 @@
 """The CPU that kernels are compiled for, and the register tile that suits it."""
 
 import functools
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class TileShape:
+class TileShape(NamedTuple):
     """`rows` x `vectors` accumulators of `lanes` floats, which leaves registers for one row of each operand."""
 
     lanes: int
@@ -29,8 +28,7 @@ TILES = {
 }
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     triple: str
     cpu: str
     features: str

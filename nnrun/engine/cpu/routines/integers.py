@@ -3,8 +3,6 @@
 In the arena, 8-bit tensors are float32 that hold whole numbers, so that quantising fuses like any other arithmetic.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from nnrun.engine.cpu.routines.elementwise import apply, dense_along, share_of
@@ -44,7 +42,7 @@ def integer_matmul(draft: Draft, fusion: Fusion) -> str | None:
     scale = dense_along(draft, scale.broadcast(draft.shape(w)[1:]), 0)
     narrowing = integer_narrowing(draft, Matrices((w, w_zero) if w_zero else (w,), _centred, "centred"), zero, scale)
     offset = zero_point_of(draft, x, 0)
-    return narrow_product(draft, fusion, dense_along(draft, draft.view(x), -1), replace(narrowing, offset=offset))
+    return narrow_product(draft, fusion, dense_along(draft, draft.view(x), -1), narrowing._replace(offset=offset))
 
 
 def _centred(w: Array, zero_point: Array | int = 0) -> Array:

@@ -5,7 +5,6 @@ The arena holds only floats, so the left operand is narrowed just before the pro
 
 import functools
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -50,8 +49,7 @@ class Matrices(NamedTuple):
         return draft.packed((what, self.how), self.constants, lambda *arrays: pack(self.arrange(*arrays)))
 
 
-@dataclass(frozen=True)
-class Narrowing:
+class Narrowing(NamedTuple):
     """How a product is to run. Integers of A are x / step + offset, from 0 to 255."""
 
     cells: Cells
@@ -94,7 +92,7 @@ def _quantized(draft: Draft, x: Value, weights: Matrices) -> Narrowing | None:
         return None
     whole = Matrices(weights.constants, functools.partial(_in_steps, weights.arrange, steps), ("whole", weights.how))
     scale = draft.packed(("scale", step, weights.how), weights.constants, lambda *_: _read(steps).ravel() * step)
-    return replace(integer_narrowing(draft, whole, zero, scale), step=step, offset=zero)
+    return integer_narrowing(draft, whole, zero, scale)._replace(step=step, offset=zero)
 
 
 def _grid_of(draft: Draft, x: Value) -> tuple[float, View] | None:
