@@ -159,7 +159,15 @@ CASES = {
         "residual": (then(separable(1), residual_relu), [(2, 70, 37, 41), (2, 19, 37, 41)]),
         "strided": (separable(2), [(1, 70, 99, 90)]),
     },
+    "thin": {
+        "ragged": (conv(1, 5, 3, 3, pads=ONE), [(2, 5, 17, 37)]),
+        "strided": (conv(2, 3, 2, 5, strides=(1, 2), dilations=(2, 1), pads=(0, 1, 2, 3)), [(1, 3, 33, 70)]),
+        "residual": (then(conv(2, 4, 7, pads=(3, 3)), residual_relu), [(1, 4, 1031), (1, 2, 1031)]),
+        "prelu": (then(conv(2, 3, 3, 3), lambda g, y: g.PRelu(y, noise(2, 1, 1))), [(1, 3, 35, 37)]),
+        "concatenated": (lambda g, x: g.Concat(conv(2, 3, 3, 3, pads=ONE)(g, x), x, axis=1), [(1, 3, 33, 35)]),
+    },
     "transposed": {
+        "thin": (deconv(5, 2, 3, 7, strides=(2, 3), pads=(0, 2, 1, 0)), [(2, 5, 4, 6)]),
         "doubling": (deconv(5, 19, 4, 4, strides=(2, 2), pads=ONE), [(2, 5, 6, 7)]),
         "uneven": (
             deconv(6, 4, 3, 5, group=2, strides=(2, 3), pads=(0, 2, 1, 0), output_padding=(1, 2)),

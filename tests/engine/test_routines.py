@@ -3,10 +3,12 @@
 import inspect
 import sys
 
+import numpy as np
 import pytest
 
 import nnrun
-from tests.engine.cases import CASES
+from nnrun.engine.cpu.routines import runs
+from tests.engine.cases import CASES, conv, deconv
 from tests.guards import guard_buffers
 from tests.support import assert_close, model_of, noise
 
@@ -42,3 +44,18 @@ def test_a_routine_equals_the_reference(tile, routine, build, shapes, threads):
 def test_no_kernel_strays_from_its_buffers(tile, routine, build, shapes, side, monkeypatch):
     guard_buffers(monkeypatch.setattr, [side])
     check(routine, build, shapes, threads=2)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@pytest.mark.parametrize("seed", range(40))
+def test_runs_of_pixels_suit_any_window(seed, monkeypatch):
+    monkeypatch.setattr(runs, "MIN_PIXELS", 0)
+    guard_buffers(monkeypatch.setattr, ["start" if seed % 2 else "end"])
+    random = np.random.default_rng(seed)
+    rank, filters = random.integers(1, (4, 3)).tolist()
+    strides = random.integers(1, 5, rank)
+    kernel, sizes = (strides + random.integers(1, 4, rank)).tolist(), random.integers(4, 9, rank)
+    window = {"strides": strides.tolist(), "pads": random.integers(0, 3, 2 * rank).tolist()}
+    check("thin", conv(filters, 3, *kernel, **window), [(2, 3, *(3 * sizes))], threads=2)
+    extra = random.integers(strides).tolist()
+    check("transposed", deconv(3, filters, *kernel, output_padding=extra, **window), [(2, 3, *sizes)], threads=2)

@@ -12,6 +12,7 @@ from nnrun.engine.cpu.routines import (
     pooling,
     resizing,
     rows,
+    runs,
     separable,
     winograd,
     winograd_1d,
@@ -27,8 +28,8 @@ Routine = Callable[[Draft, Fusion], str | None]
 #: By the operator of a group's first node, in order of preference.
 ROUTINES: dict[str, list[Routine]] = {
     **{op: [elementwise.pointwise] for op in EXPRESSIONS},
-    "Conv": [convolution.depthwise, winograd.winograd, winograd_1d.winograd_1d, convolution.direct],
-    "ConvTranspose": [convolution.transposed],
+    "Conv": [convolution.depthwise, winograd.winograd, winograd_1d.winograd_1d, runs.thin, convolution.direct],
+    "ConvTranspose": [runs.transposed],
     "MatMul": [matrices.matmul],
     **{op: [pooling.pool] for op in ("AveragePool", "MaxPool")},
     **{op: [pooling.reduce_across, rows.mean] for op in pooling.REDUCTIONS},

@@ -1,9 +1,7 @@
 """Convolutions, channels-last."""
 
-import functools
 import itertools
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +13,7 @@ from nnrun.engine.cpu.routines.products import FLOATS, Batches, Cells, Rows, gem
 from nnrun.engine.cpu.routines.sliding import slide
 from nnrun.engine.draft import Draft
 from nnrun.engine.fusion import Fusion, is_depthwise
-from nnrun.engine.memory import ceil_div, rounded_up
+from nnrun.engine.memory import rounded_up
 from nnrun.engine.placement import Margins, margins_of
 from nnrun.engine.views import FLOAT, View, ending_with
 from nnrun.graph import Array, Node, Value
@@ -57,7 +55,7 @@ def direct(draft: Draft, fusion: Fusion) -> str | None:
     axes = geometry(draft, fusion.first)
     if axes is None:
         return None
-    source = _with_margins(draft, fusion.input, margins_of(axes))
+    source = with_margins(draft, fusion.input, margins_of(axes))
     if narrowing := filter_narrowing(draft, fusion):
         source, weights, cells = narrowing.applied_to(draft, source, 1), narrowing.panels, narrowing.cells
     else:
@@ -67,44 +65,7 @@ def direct(draft: Draft, fusion: Fusion) -> str | None:
     return cells.naming(f"direct {draft.tile}")
 
 
-def transposed(draft: Draft, fusion: Fusion) -> str | None:
-    """Outputs that are a stride apart meet the same cells of the kernel, so each such phase is a plain convolution.
-
-    The windows are those of the convolution that this one undoes: `size` is the output's, and `count` the input's.
-    """
-    x, w = fusion.first.operands[:2]
-    axes, groups, width = geometry(draft, fusion.first), fusion.first.attributes["group"], draft.tile.width
-    if axes is None or any(axis.dilation > 1 or axis.kernel < axis.stride for axis in axes):
-        return None
-    margins = [((a.kernel - 1) // a.stride, (a.size - 1 + a.before) // a.stride + 1 - a.count) for a in axes]
-    source = _with_margins(draft, x, margins)
-    y, finish = image_output(draft, fusion)
-    for phase in itertools.product(*(range(min(axis.stride, axis.size)) for axis in axes)):
-        part, out, residual, plain, cells = source, y, finish.residual, [], []
-        for axis, (offset, window, (margin, _)) in enumerate(zip(phase, axes, margins), 2):
-            # The last input that the phase's first output sees, and the cell of the kernel through which it does.
-            newest, cell = divmod(offset + window.before, window.stride)
-            kernel = ceil_div(window.kernel - cell, window.stride)
-            count = ceil_div(window.size - offset, window.stride)
-            part = part.sliced(axis, margin + newest - kernel + 1, count + kernel - 1)
-            out = out.sliced(axis, offset, count, window.stride)
-            residual = residual and residual.sliced(axis, offset, count, window.stride)
-            plain.append(Window(count + kernel - 1, kernel, stride=1, dilation=1, before=0, after=0, count=count))
-            cells.append((cell, window.stride))
-        how = tuple(cells), groups, width
-        weights = draft.packed(("phase", *how), [w], functools.partial(_phase_panels, *how))
-        convolve(draft, part, weights, out, replace(finish, residual=residual), groups, plain)
-    return f"transposed {draft.tile}"
-
-
-def _phase_panels(cells: tuple[tuple[int, int], ...], groups: int, width: int, w: Array) -> Array:
-    """The filters of a phase's plain convolution. `cells` has the first and the step along each axis of the kernel."""
-    w = np.flip(w[:, :, *(slice(first, None, step) for first, step in cells)], tuple(range(2, w.ndim)))
-    by_filter = w.reshape(groups, -1, *w.shape[1:]).swapaxes(1, 2)
-    return _by_group(by_filter.reshape(-1, *by_filter.shape[2:]), groups, width)
-
-
-def _with_margins(draft: Draft, value: Value, margins: Margins) -> View:
+def with_margins(draft: Draft, value: Value, margins: Margins) -> View:
     """The input channels-last, with zeros around it. Often its producer has left room for them."""
     x = draft.view(value)
     if all(max(pair) <= 0 for pair in margins):
@@ -126,7 +87,7 @@ def depthwise_weights(draft: Draft, fusion: Fusion) -> tuple[View, int]:
 
 def filter_panels(draft: Draft, fusion: Fusion) -> View:
     w, groups, width = fusion.first.operands[1], fusion.first.attributes["group"], draft.tile.width
-    return draft.packed(("filters", groups, width), [w], lambda w: _by_group(w, groups, width))
+    return draft.packed(("filters", groups, width), [w], lambda w: by_group(w, groups, width))
 
 
 def filter_narrowing(draft: Draft, fusion: Fusion) -> Narrowing | None:
@@ -137,7 +98,7 @@ def filter_narrowing(draft: Draft, fusion: Fusion) -> Narrowing | None:
     return narrowing_for(draft, fusion.input, weights, (groups, *by_filter[:0:-1]))
 
 
-def _by_group(w: Array, groups: int, width: int) -> Array:
+def by_group(w: Array, groups: int, width: int) -> Array:
     by_cell = np.moveaxis(w, 1, -1).reshape(groups, len(w) // groups, -1)
     return panels(by_cell.swapaxes(1, 2), width)
 

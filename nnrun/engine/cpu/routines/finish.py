@@ -47,9 +47,9 @@ def finish_of(draft: Draft, fusion: Fusion, channels: int) -> Finish:
 
 
 def per_channel(draft: Draft, operand: Expression, channels: int) -> View:
-    """A number or a constant, as one float for each channel."""
+    """A number or a constant, as one float for each channel. It repeats if they are those of several pixels."""
     if not isinstance(operand, Value):
         return draft.numbers(operand, 1 << (channels + SPARE).bit_length())  # few sizes, however many shapes are run
     return draft.packed(
-        ("per channel", channels), [operand], lambda array: np.pad(np.broadcast_to(array.ravel(), channels), (0, SPARE))
+        ("per channel", channels), [operand], lambda array: np.pad(np.resize(array, channels), (0, SPARE))
     )

@@ -74,7 +74,7 @@ class Narrowing(NamedTuple):
 def narrowing_for(draft: Draft, x: Value, weights: Matrices, shape: tuple[int, int, int, int]) -> Narrowing | None:
     """For a product of floats, with weights of this shape: integers if both sides are quantised, or else as asked."""
     groups, taps, depth, columns = shape
-    if taps * columns < MIN_USES or (groups > 1 and depth % 4):
+    if taps * columns < MIN_USES or depth == 1 or (groups > 1 and depth % 4):
         return None
     if taps * depth <= MAX_INTEGER_DEPTH and (narrowing := _quantized(draft, x, weights)):
         return narrowing
