@@ -30,6 +30,8 @@ KINDS = {
 }
 #: With fewer products for each number of A, narrowing it costs more than it saves.
 MIN_USES = 32
+#: Likewise for a picture's few channels, which are narrowed a pixel at a time.
+MIN_USES_OF_PIXELS = 1024
 #: These only pick elements, so what was quantised before them still is afterwards.
 PICKING = {"Concat", "Flatten", "MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
 #: Bounds the search through them, so that planning stays linear.
@@ -74,7 +76,7 @@ class Narrowing(NamedTuple):
 def narrowing_for(draft: Draft, x: Value, weights: Matrices, shape: tuple[int, int, int, int]) -> Narrowing | None:
     """For a product of floats, with weights of this shape: integers if both sides are quantised, or else as asked."""
     groups, taps, depth, columns = shape
-    if taps * columns < MIN_USES or depth == 1 or (groups > 1 and depth % 4):
+    if taps * columns < (MIN_USES if depth > 3 else MIN_USES_OF_PIXELS) or depth == 1 or (groups > 1 and depth % 4):
         return None
     if taps * depth <= MAX_INTEGER_DEPTH and (narrowing := _quantized(draft, x, weights)):
         return narrowing
