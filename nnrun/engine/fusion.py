@@ -56,15 +56,15 @@ class Attention(Fusion):
 
 @dataclass(kw_only=True)
 class Separable(Fusion):
-    """A depthwise convolution, the pointwise one that follows it, and perhaps one that comes before it."""
+    """A depthwise convolution, the pointwise one or MaxPool that follows it, and perhaps a pointwise one before it."""
 
     expand: Fusion | None
     depthwise: Fusion
-    project: Fusion
+    last: Fusion
 
     def parts(self) -> list[Fusion]:
         if self.expand is None:
-            return [self.depthwise, self.project]
+            return [self.depthwise, self.last]
         return [self.expand, replace(self, nodes=self.nodes[len(self.expand.nodes) :], expand=None)]
 
 
@@ -102,6 +102,8 @@ class _Fuser:
     def start_at(self, node: Node) -> None:
         if node.op == "MatMulInteger":
             fusion = self._scaled_product(node) or Fusion([node])
+        elif node.op == "MaxPool" and self.facts.is_native(*node.outputs):
+            fusion = self._after_depthwise(Fusion([node]))
         elif node.op not in CHANNEL_AXIS:
             fusion = Fusion([*self._elementwise_sources(node), node])
         elif not self.facts.is_native(*node.inputs, *node.outputs):
@@ -176,19 +178,19 @@ class _Fuser:
                 fusion.nodes += [there, back]
         return fusion
 
-    def _after_depthwise(self, project: Fusion) -> Fusion:
-        """Join a pointwise convolution to the depthwise one before it, if there is one."""
-        middle = self._source_of(project) if _is_pointwise(self.facts, project.first) else None
+    def _after_depthwise(self, last: Fusion) -> Fusion:
+        """Join a pointwise convolution or a MaxPool to the depthwise convolution before it, if there is one."""
+        middle = self._source_of(last) if last.first.op == "MaxPool" or _is_pointwise(self.facts, last.first) else None
         if middle is None or not is_depthwise(self.facts, middle.first):
-            return project
+            return last
         expand = self._source_of(middle)
         if expand and (expand.residual or not _is_pointwise(self.facts, expand.first)):
             expand = None
         before = [part for part in (expand, middle) if part]
         for part in before:
             del self.by_last[part.nodes[-1]]
-        nodes = [node for part in (*before, project) for node in part.nodes]
-        return Separable(nodes, expand=expand, depthwise=middle, project=project)
+        nodes = [node for part in (*before, last) for node in part.nodes]
+        return Separable(nodes, expand=expand, depthwise=middle, last=last)
 
     def _source_of(self, fusion: Fusion) -> Fusion | None:
         """The plain float32 fusion whose result is needed only as this one's input."""

@@ -27,6 +27,10 @@ def op(name, *constants, **attributes):
     return lambda g, **inputs: getattr(g, name)(*inputs.values(), *constants, **attributes)
 
 
+def max_pool(size, **attributes):
+    return lambda g, x: g.MaxPool(x, kernel_shape=(size, size), strides=(size, size), **attributes)
+
+
 def attention(g, q, k, v, mask=None):
     scores = g.Div(g.MatMul(q, g.Transpose(k, perm=(0, 1, 3, 2))), 3.0)
     return g.Transpose(g.MatMul(g.Softmax(g.Add(scores, mask) if mask else scores), v), perm=(0, 2, 1, 3))
@@ -158,6 +162,14 @@ CASES = {
     "separable": {
         "residual": (then(separable(1), residual_relu), [(2, 70, 37, 41), (2, 19, 37, 41)]),
         "strided": (separable(2), [(1, 70, 99, 90)]),
+    },
+    "pooled": {
+        "ragged": (then(conv(70, 70, 3, 3, group=70, pads=ONE), max_pool(2, ceil_mode=1)), [(2, 70, 37, 41)]),
+        "padded": (then(conv(70, 70, 3, 3, group=70), max_pool(3, pads=(1, 0, 2, 1))), [(1, 70, 61, 40)]),
+        "expanded": (
+            then(then(conv(70, 3, 1, 1), conv(70, 70, 5, 5, group=70, strides=(2, 2), pads=ONE)), max_pool(2)),
+            [(1, 3, 131, 127)],
+        ),
     },
     "thin": {
         "ragged": (conv(1, 5, 3, 3, pads=ONE), [(2, 5, 17, 37)]),

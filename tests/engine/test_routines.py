@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import nnrun
-from nnrun.engine.cpu.routines import runs
-from tests.engine.cases import CASES, conv, deconv
+from nnrun.engine.cpu.routines import runs, separable
+from tests.engine.cases import CASES, conv, deconv, op, then
 from tests.guards import guard_buffers
 from tests.support import assert_close, model_of, noise
 
@@ -59,3 +59,20 @@ def test_runs_of_pixels_suit_any_window(seed, monkeypatch):
     check("thin", conv(filters, 3, *kernel, **window), [(2, 3, *(3 * sizes))], threads=2)
     extra = random.integers(strides).tolist()
     check("transposed", deconv(3, filters, *kernel, output_padding=extra, **window), [(2, 3, *sizes)], threads=2)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@pytest.mark.parametrize("seed", range(40))
+def test_bands_suit_any_pooling(seed, monkeypatch):
+    monkeypatch.setattr(separable, "_band", lambda *_: (seed % 3 + 1, True))
+    guard_buffers(monkeypatch.setattr, ["start" if seed % 2 else "end"])
+    random = np.random.default_rng(seed)
+
+    def window():
+        strides, dilations = random.integers(1, 3, (2, 2)).tolist()
+        return {"strides": strides, "dilations": dilations, "pads": random.integers(0, 2, 4).tolist()}
+
+    build = conv(19, 19, 3, 2, group=19, **window())
+    build = then(conv(19, 19, 1, 1), build) if seed % 5 < 2 else build
+    pool = op("MaxPool", kernel_shape=random.integers(2, 4, 2).tolist(), ceil_mode=seed // 20, **window())
+    check("pooled", then(build, lambda g, y: pool(g, x=y)), [(2, 19, *random.integers(15, 24, 2))], threads=2)

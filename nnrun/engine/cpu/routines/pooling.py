@@ -19,10 +19,15 @@ REDUCTIONS = ("GlobalAveragePool", "GlobalMaxPool", "ReduceMax", "ReduceMean", "
 MAX_SUM = 1 << 16
 
 
+def pool_geometry(draft: Draft, node: Node) -> list[Window] | None:
+    """None for windows that the kernels cannot take."""
+    axes = windows(draft.shape(node.operands[0])[2:], node.attributes["kernel_shape"], **node.attributes)
+    return axes if len(axes) <= 2 and all(axis.before >= 0 and axis.after >= 0 for axis in axes) else None
+
+
 def pool(draft: Draft, fusion: Fusion) -> str | None:
-    node, x = fusion.first, fusion.input
-    axes = windows(draft.shape(x)[2:], node.attributes["kernel_shape"], **node.attributes)
-    if len(axes) > 2 or any(axis.before < 0 or axis.after < 0 for axis in axes):
+    node, x, axes = fusion.first, fusion.input, pool_geometry(draft, fusion.first)
+    if axes is None:
         return None
     factors: list[Array | float] = [1, 1]
     if node.op == "AveragePool":

@@ -1,12 +1,15 @@
-"""A depthwise convolution and its pointwise neighbours, a band of rows at a time, with no tensor between them."""
+"""A depthwise convolution and its neighbours, a band of rows at a time, with no tensor between them."""
 
+import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from nnrun.engine.cpu.routines.convolution import convolve, depthwise_weights, filter_panels, geometry, image_output
 from nnrun.engine.cpu.routines.elementwise import dense_along
-from nnrun.engine.cpu.routines.finish import Finish, finish_of
+from nnrun.engine.cpu.routines.finish import Finish, finish_of, per_channel
+from nnrun.engine.cpu.routines.pooling import pool_geometry
 from nnrun.engine.cpu.routines.products import MAX_TASK_ROWS
 from nnrun.engine.cpu.routines.sliding import ONE_CELL, slide
 from nnrun.engine.draft import Draft
@@ -23,65 +26,81 @@ EXPANDED_BAND, LARGE = 256 << 10, 4 << 20
 CHANNELS_LAST = ending_with(1, 4)
 
 
+class Bands(NamedTuple):
+    """For each task, its first row of a tensor and its number of rows."""
+
+    first: Array
+    rows: Array
+
+    @property
+    def height(self) -> int:
+        return int(self.rows.max())
+
+    def under(self, down: Window) -> "Bands":
+        """The rows of the input that these need: at least one, even if they see only padding."""
+        tops = np.clip(self.first * down.stride - down.before, 0, down.size - 1)
+        ends = np.clip((self.first + self.rows - 1) * down.stride - down.before + down.span, tops + 1, down.size)
+        return Bands(tops, ends - tops)
+
+
 def separable(draft: Draft, fusion: Fusion) -> str | None:
     assert isinstance(fusion, Separable)
-    expand, middle, project = fusion.expand, fusion.depthwise, fusion.project
-    axes = geometry(draft, middle.first)
-    if axes is None or len(axes) != 2 or not all(geometry(draft, part.first) for part in (expand, project) if part):
+    expand, middle, last, is_pooled = fusion.expand, fusion.depthwise, fusion.last, fusion.last.first.op == "MaxPool"
+    axes, last_axes = geometry(draft, middle.first), (pool_geometry if is_pooled else geometry)(draft, last.first)
+    if not (axes and last_axes) or len(axes) != 2 or (expand and not geometry(draft, expand.first)):
         return None
-    band = _band(draft, fusion, axes[0])
-    if band is None:
+    batch, channels, _, width = shape = draft.shape(middle.result)
+    source, height = draft.shape(fusion.input), last_axes[0].count
+    band, worthwhile = _band(draft, fusion, axes[0], last_axes[0])
+    images, index = np.indices((batch, ceil_div(height, band))).reshape(2, -1)
+    results = Bands(index * band, np.minimum(height - index * band, band))
+    filtered = results.under(last_axes[0])
+    expanded = filtered.under(axes[0])
+    if max(filtered.height * width, expanded.height * source[3] if expand else 0) > MAX_TASK_ROWS:
         return None
-    batch, channels, height, width = draft.shape(middle.result)
-    # For each task: its image, its first row of the result, and its number of rows.
-    images, bands = np.indices((batch, ceil_div(height, band))).reshape(2, -1)
-    rows = bands * band
-    counts = np.minimum(height - rows, band)
+    question = f"bands for {len(fusion.nodes)} layers, {format_shape(source)} to {format_shape(shape)}"
+    if draft.choose(question, *(("yes", "no") if worthwhile else ("no", "yes"))) == "no":
+        return None
 
-    def strip(view: View, first_rows: Array | int, count: int) -> View:
-        return view.sliced(0, 0, 1).sliced(2, 0, count).moved(images * view.strides[0] + first_rows * view.strides[2])
+    def strip(view: View, bands: Bands) -> View:
+        offsets = images * view.strides[0] + bands.first * view.strides[2]
+        return view.sliced(0, 0, 1).sliced(2, 0, bands.height).moved(offsets)
 
-    def pointwise(part: Fusion, x: View, y: View, finish: Finish, heights: Array) -> None:
-        convolve(draft, x, filter_panels(draft, part), y, finish, 1, [ONE_CELL] * 2, heights * y.shape[3])
+    def from_row_0(part: View, bands: Bands) -> View:
+        return part.moved(-bands.first * part.strides[2])
+
+    def pointwise(part: Fusion, x: View, y: View, finish: Finish, bands: Bands) -> None:
+        convolve(draft, x, filter_panels(draft, part), y, finish, 1, [ONE_CELL] * 2, bands.rows * y.shape[3])
 
     x = dense_along(draft, draft.view(fusion.input), 1)
-    y, last = image_output(draft, project)
-    with draft.chained(len(rows)):
-        image = strip(x, 0, x.shape[2])
+    y, finish = image_output(draft, last)
+    with draft.chained(len(images)):
+        image = strip(x, expanded)
         if expand:
-            tops, ends = _rows_needed(axes[0], rows, counts)
-            image = draft.temporary((1, channels, int((ends - tops).max()), x.shape[3]), CHANNELS_LAST)
-            pointwise(expand, strip(x, tops, image.shape[2]), image, finish_of(draft, expand, channels), ends - tops)
-            image = image.moved(-tops * image.strides[2])  # to where row 0 would be
-        between = draft.temporary((1, channels, band, width), CHANNELS_LAST)
-        finish, weights = finish_of(draft, middle, channels), depthwise_weights(draft, middle)
-        slide(draft, "weighted_sum", image, between, axes, finish, *weights, band=(rows, counts))
-        last = replace(last, residual=last.residual and strip(last.residual, rows, band))
-        pointwise(project, between, strip(y, rows, band), last, counts)
-    return f"{'bottleneck' if expand else 'separable'} {draft.tile}"
+            image = draft.temporary((1, channels, expanded.height, source[3]), CHANNELS_LAST)
+            pointwise(expand, strip(x, expanded), image, finish_of(draft, expand, channels), expanded)
+        between = draft.temporary((1, channels, filtered.height, width), CHANNELS_LAST)
+        filters = finish_of(draft, middle, channels), *depthwise_weights(draft, middle)
+        slide(draft, "weighted_sum", from_row_0(image, expanded), between, axes, *filters, band=filtered)
+        if is_pooled:
+            start, ones = Finish(per_channel(draft, -math.inf, channels)), per_channel(draft, 1, channels)
+            between = from_row_0(between, filtered)
+            slide(draft, "maximum", between, strip(y, results), last_axes, start, ones, band=results)
+        else:
+            finish = replace(finish, residual=finish.residual and strip(finish.residual, results))
+            pointwise(last, between, strip(y, results), finish, results)
+    return f"{'pooled' if is_pooled else 'bottleneck' if expand else 'separable'} {draft.tile}"
 
 
-def _rows_needed(down: Window, rows: Array, counts: Array) -> tuple[Array, Array]:
-    """The first and the end of the input rows under each band: at least one, even if it sees only padding."""
-    tops = np.clip(rows * down.stride - down.before, 0, down.size - 1)
-    return tops, np.clip((rows + counts - 1) * down.stride - down.before + down.span, tops + 1, down.size)
-
-
-def _band(draft: Draft, fusion: Separable, down: Window) -> int | None:
-    """Rows of the result for each task, or None if the parts are better run one by one."""
-    batch, channels, height, width = shape = draft.shape(fusion.depthwise.result)
-    source = draft.shape(fusion.input)
+def _band(draft: Draft, fusion: Separable, down: Window, last: Window) -> tuple[int, bool]:
+    """Rows of the result for each task, and whether that is likely to beat running the parts one by one."""
+    batch, channels, height, width = draft.shape(fusion.depthwise.result)
     if fusion.expand:
-        row = channels * source[3] * FLOAT
+        row = channels * draft.shape(fusion.input)[3] * FLOAT
         band = max((EXPANDED_BAND // row - down.span) // down.stride + 1, 2)
         worthwhile = batch * down.size * row > LARGE
     else:
         band = max(BAND // (width * channels * FLOAT), 1)
         worthwhile = batch * height >= 2 * band * draft.threads
-    band = ceil_div(height, ceil_div(height, band))  # as many bands, but evenly high
-    expanded_rows = min((band - 1) * down.stride + down.span, down.size) if fusion.expand else 0
-    if max(band * width, expanded_rows * source[3]) > MAX_TASK_ROWS:
-        return None
-    question = f"bands for {len(fusion.nodes)} layers, {format_shape(source)} to {format_shape(shape)}"
-    answers = ("yes", "no") if worthwhile else ("no", "yes")
-    return band if draft.choose(question, *answers) == "yes" else None
+    bands = ceil_div(last.count, ceil_div(band, last.stride))
+    return ceil_div(last.count, bands), worthwhile and last.span <= last.stride  # as many bands, but evenly high
