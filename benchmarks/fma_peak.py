@@ -6,7 +6,7 @@ import time
 import llvmlite.binding as llvm
 from llvmlite import ir
 
-from nnrun.engine.cpu.target import host
+from nnrun.engine.backends.cpu.target import host
 
 ROUNDS = 20_000_000
 

@@ -38,7 +38,7 @@ def make_folder(folder: Path, count: int) -> None:
 def bare_loop(model: str, folder: Path, threads: int) -> float:
     """Pictures a second."""
     import nnrun
-    from nnrun.api.inputs import Reader
+    from nnrun.api.pipeline.inputs import Reader
 
     with nnrun.Session(nnrun.load(model), threads=threads) as session:
         reader, files = Reader(session.model, None, {}), sorted(folder.iterdir())

@@ -4,32 +4,32 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nnrun.api.benchmark import bench as bench
+    from nnrun.api.analysis.benchmark import bench as bench
+    from nnrun.api.analysis.comparison import compare as compare
+    from nnrun.api.analysis.drawing import draw as draw
+    from nnrun.api.analysis.profiling import profile as profile
+    from nnrun.api.analysis.summary import summarize as summarize
+    from nnrun.api.analysis.supported import routines as routines
+    from nnrun.api.analysis.supported import supported as supported
+    from nnrun.api.analysis.tuning import tune as tune
     from nnrun.api.builder import Builder as Builder
     from nnrun.api.builder import LstmCell as LstmCell
     from nnrun.api.builder import Tensor as Tensor
-    from nnrun.api.cache.upkeep import cache_entries as cache_entries
-    from nnrun.api.cache.upkeep import clear_cache as clear_cache
-    from nnrun.api.cache.upkeep import export_cache as export_cache
-    from nnrun.api.cache.upkeep import import_cache as import_cache
-    from nnrun.api.cluster import infer_on_ray as infer_on_ray
-    from nnrun.api.comparison import compare as compare
-    from nnrun.api.convert import convert as convert
-    from nnrun.api.devices import devices as devices
-    from nnrun.api.drawing import draw as draw
-    from nnrun.api.infer import infer as infer
-    from nnrun.api.inputs import read_inputs as read_inputs
-    from nnrun.api.model import Model as Model
-    from nnrun.api.model import load as load
-    from nnrun.api.profiling import profile as profile
-    from nnrun.api.result import Result as Result
-    from nnrun.api.saver import Saver as Saver
-    from nnrun.api.session import Session as Session
-    from nnrun.api.summary import summarize as summarize
-    from nnrun.api.supported import routines as routines
-    from nnrun.api.supported import supported as supported
-    from nnrun.api.tuning import tune as tune
-    from nnrun.engine.own import routine as routine
+    from nnrun.api.model.cache.upkeep import cache_entries as cache_entries
+    from nnrun.api.model.cache.upkeep import clear_cache as clear_cache
+    from nnrun.api.model.cache.upkeep import export_cache as export_cache
+    from nnrun.api.model.cache.upkeep import import_cache as import_cache
+    from nnrun.api.model.convert import convert as convert
+    from nnrun.api.model.model import Model as Model
+    from nnrun.api.model.model import load as load
+    from nnrun.api.pipeline.cluster import infer_on_ray as infer_on_ray
+    from nnrun.api.pipeline.infer import infer as infer
+    from nnrun.api.pipeline.inputs import read_inputs as read_inputs
+    from nnrun.api.pipeline.results import Result as Result
+    from nnrun.api.pipeline.saver import Saver as Saver
+    from nnrun.api.session.devices import devices as devices
+    from nnrun.api.session.session import Session as Session
+    from nnrun.engine.runtime.custom import routine as routine
     from nnrun.graph import Recipe as Recipe
     from nnrun.graph import TensorType as TensorType
     from nnrun.graph.errors import Error as Error
@@ -48,37 +48,37 @@ _HOMES = {
     "Error": "graph.errors",
     "LimitError": "graph.errors",
     "LstmCell": "api.builder",
-    "Model": "api.model",
+    "Model": "api.model.model",
     "PasswordError": "graph.errors",
     "Recipe": "graph",
-    "Result": "api.result",
-    "Saver": "api.saver",
-    "Session": "api.session",
+    "Result": "api.pipeline.results",
+    "Saver": "api.pipeline.saver",
+    "Session": "api.session.session",
     "Tensor": "api.builder",
     "TensorType": "graph",
-    "bench": "api.benchmark",
-    "cache_entries": "api.cache.upkeep",
-    "clear_cache": "api.cache.upkeep",
-    "compare": "api.comparison",
-    "convert": "api.convert",
-    "devices": "api.devices",
-    "draw": "api.drawing",
-    "export_cache": "api.cache.upkeep",
-    "import_cache": "api.cache.upkeep",
-    "infer": "api.infer",
-    "infer_on_ray": "api.cluster",
-    "load": "api.model",
+    "bench": "api.analysis.benchmark",
+    "cache_entries": "api.model.cache.upkeep",
+    "clear_cache": "api.model.cache.upkeep",
+    "compare": "api.analysis.comparison",
+    "convert": "api.model.convert",
+    "devices": "api.session.devices",
+    "draw": "api.analysis.drawing",
+    "export_cache": "api.model.cache.upkeep",
+    "import_cache": "api.model.cache.upkeep",
+    "infer": "api.pipeline.infer",
+    "infer_on_ray": "api.pipeline.cluster",
+    "load": "api.model.model",
     "operator": "ops",
-    "profile": "api.profiling",
-    "read_inputs": "api.inputs",
+    "profile": "api.analysis.profiling",
+    "read_inputs": "api.pipeline.inputs",
     "read_labels": "media.text",
     "read_recipe": "media.recipes",
-    "routine": "engine.own",
-    "routines": "api.supported",
+    "routine": "engine.runtime.custom",
+    "routines": "api.analysis.supported",
     "set_limits": "graph.limits",
-    "summarize": "api.summary",
-    "supported": "api.supported",
-    "tune": "api.tuning",
+    "summarize": "api.analysis.summary",
+    "supported": "api.analysis.supported",
+    "tune": "api.analysis.tuning",
 }
 
 __all__ = list(_HOMES)

@@ -7,8 +7,8 @@ import numpy as np
 from onnx import ModelProto, NodeProto, helper
 from onnx.backend import base
 
-from nnrun.api.model import load
-from nnrun.api.session import Session
+from nnrun.api.model.model import load
+from nnrun.api.session.session import Session
 from nnrun.graph import OPSET
 from nnrun.graph.errors import InputError, UnsupportedError
 

@@ -7,8 +7,9 @@ import mmap
 
 import numpy as np
 
-from nnrun.engine import memory, planner
-from nnrun.engine.cpu import threads
+from nnrun.engine.backends.cpu import threads
+from nnrun.engine.plan import memory
+from nnrun.engine.planning import planner
 from nnrun.graph.limits import require_within
 
 PAGE = mmap.PAGESIZE

@@ -14,7 +14,7 @@ import sys
 
 import pytest
 
-from nnrun.engine import own
+from nnrun.engine.runtime import custom
 from nnrun.ops import OPERATORS
 from tests.support import ROOT, SAMPLES
 
@@ -36,7 +36,7 @@ def operators_restored():
     yield
     OPERATORS.clear()
     OPERATORS.update(before)
-    own.REGISTERED.clear()
+    custom.REGISTERED.clear()
 
 
 def shell(script):

@@ -31,9 +31,9 @@ def cache(ctx: click.Context) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print a list with an object for each entry.")
 def list_entries(as_json: bool) -> None:
     """Show the compiled models, and the totals."""
-    from nnrun.api.cache.entry import size_limit
+    from nnrun.api.model.cache.entry import size_limit
     from nnrun.cli.shared.tables import Row, print_facts, print_table
-    from nnrun.engine.cache import cache_folder
+    from nnrun.engine.backends.cache import cache_folder
     from nnrun.exporters.wording import amount
 
     entries = nnrun.cache_entries()

@@ -76,7 +76,7 @@ def compare(
       nnrun compare samples/digits.onnx samples/digits.xml samples/seven.png
       nnrun compare samples/digits.onnx samples/seven.png --reference
     """
-    from nnrun.api.comparison.sides import is_saved
+    from nnrun.api.analysis.comparison.sides import is_saved
     from nnrun.cli.shared.comparisons import note_unpaired, print_comparison
     from nnrun.exporters.wording import running_on
 

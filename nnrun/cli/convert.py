@@ -72,7 +72,7 @@ def convert(
       nnrun convert face.xml face.onnx --check
       nnrun convert yolox.onnx yolox.nnr --head yolox --threshold 0.4
     """
-    from nnrun.api.saving import Encoding, format_for
+    from nnrun.api.model.saving import Encoding, format_for
 
     if target == "-" and sys.stdout.isatty():
         raise click.UsageError("A model does not belong on a terminal. Pipe it, or use `nnrun dump --json`.")

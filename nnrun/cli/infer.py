@@ -58,7 +58,7 @@ def infer(
       nnrun infer face.xml team.jpg -o boxes.png
       find . -name '*.jpg' | nnrun infer face.xml --files-from - --json
     """
-    from nnrun.api.inputs import sources, split_named
+    from nnrun.api.pipeline.inputs import sources, split_named
 
     piped = [text for text in inputs if text.rpartition("=")[2] == "-"]
     if len(piped) + [model, files_from].count("-") > 1:

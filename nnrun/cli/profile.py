@@ -21,7 +21,7 @@ from nnrun.cli.shared.options import FILE, given
 from nnrun.cli.shared.tables import Row, print_facts, print_table
 
 if TYPE_CHECKING:
-    from nnrun.api.profiling import Profile, StepProfile, TypeProfile
+    from nnrun.api.analysis.profiling import Profile, StepProfile, TypeProfile
 
 
 @click.command()
@@ -56,7 +56,7 @@ def profile(
     Example:
       nnrun profile samples/digits.xml -o report.html
     """
-    from nnrun.api.profiling import report_format
+    from nnrun.api.analysis.profiling import report_format
 
     formats = {path: report_format(path) for path in outputs} | ({trace: "trace"} if trace else {})
     loaded = sizes.apply(opener.load(model))

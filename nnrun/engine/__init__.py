@@ -1,4 +1,4 @@
 """Fusion, planning, memory and execution."""
 
-from nnrun.engine.engine import Engine, Prepared, Settings, prepared_for
-from nnrun.engine.program import Program
+from nnrun.engine.runtime.engine import Engine, Prepared, Settings, prepared_for
+from nnrun.engine.runtime.program import Program

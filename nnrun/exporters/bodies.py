@@ -6,7 +6,7 @@ from contextlib import suppress
 from nnrun.graph import Graph, Node, Type, Value
 from nnrun.graph.errors import ShapeError, UnsupportedError
 from nnrun.ops import Emitter, require_sound
-from nnrun.ops.control import entering
+from nnrun.ops.control.flow import entering
 from nnrun.transforms.structure import prune
 
 

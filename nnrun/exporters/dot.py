@@ -14,14 +14,20 @@ from nnrun.transforms.layers import LayerSummary, layer_of, summarize_layers
 
 #: By the file in `nnrun.ops` that declares the operator. Any other is PLAIN.
 COLOURS = {
-    "#c9ddf7": ("convolution", "einsum", "integer_products", "matrices", "transposed_convolution"),
-    "#b9d0e0": ("attention", "linear_attention", "recurrent"),
-    "#c8e9d5": ("pooling", "reductions", "regions", "resizing", "sampling"),
-    "#e2d7f4": ("normalization",),
-    "#fcdfc0": ("activations",),
-    "#f9f1c5": ("arithmetic", "functions", "logic"),
-    "#c9ecf0": ("casts", "fake_quantize", "quantization"),
-    "#f6d9ea": ("ctc", "detection_output", "priors"),
+    "#c9ddf7": (
+        "nn.convolution",
+        "math.einsum",
+        "quant.integer_products",
+        "math.matrices",
+        "nn.transposed_convolution",
+    ),
+    "#b9d0e0": ("nn.attention", "nn.linear_attention", "nn.recurrent"),
+    "#c8e9d5": ("nn.pooling", "math.reductions", "vision.regions", "vision.resizing", "vision.sampling"),
+    "#e2d7f4": ("nn.normalization",),
+    "#fcdfc0": ("nn.activations",),
+    "#f9f1c5": ("math.arithmetic", "math.functions", "math.logic"),
+    "#c9ecf0": ("math.casts", "quant.fake_quantize", "quant.quantization"),
+    "#f6d9ea": ("nn.ctc", "vision.detection_output", "vision.priors"),
 }
 FAMILIES = {f"nnrun.ops.{family}": colour for colour, families in COLOURS.items() for family in families}
 PLAIN, UNKNOWN = "#eceef1", "#f7b9b9"

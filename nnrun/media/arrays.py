@@ -11,7 +11,7 @@ import numpy as np
 from nnrun.graph import STRING, Array, Data
 from nnrun.graph.errors import InputError, LimitError
 from nnrun.graph.limits import require_within
-from nnrun.ops.casts import widened
+from nnrun.ops.math.casts import widened
 
 NPY_MAGIC, NPZ_MAGIC = np.lib.format.MAGIC_PREFIX, b"PK"
 

@@ -9,8 +9,8 @@ import numpy as np
 from nnrun.graph import Array, Recipe, format_shape
 from nnrun.graph.errors import UnsupportedError
 from nnrun.media.frames import Placement
-from nnrun.ops.activations import Softmax
-from nnrun.ops.regions import NonMaxSuppression
+from nnrun.ops.nn.activations import Softmax
+from nnrun.ops.vision.regions import NonMaxSuppression
 
 log = logging.getLogger(__name__)
 

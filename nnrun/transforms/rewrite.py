@@ -19,7 +19,7 @@ from typing import Any
 from nnrun.graph import Graph, Node, Unknown, Value
 from nnrun.graph.errors import LimitError, ShapeError
 from nnrun.ops import Emitter, require_room_for
-from nnrun.ops.evaluate import BAD_OPERANDS
+from nnrun.ops.core.evaluate import BAD_OPERANDS
 from nnrun.transforms.patterns import ANY, Match, matches, operators, parse
 from nnrun.transforms.structure import prune
 

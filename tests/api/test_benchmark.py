@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nnrun
-from nnrun.api import benchmark
+from nnrun.api.analysis import benchmark
 from tests.support import SAMPLES, model_of, noise
 
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 import nnrun
-from nnrun.api import devices
-from nnrun.engine.cpu import target
+from nnrun.api.session import devices
+from nnrun.engine.backends.cpu import target
 from tests.cli.support import DIGITS, SEVEN, run
 
 

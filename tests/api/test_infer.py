@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import nnrun
-from nnrun.api.ahead import WORKERS
+from nnrun.api.pipeline.prefetch import WORKERS
 from nnrun.graph import Dim, TensorType
 from tests.media.support import echo, speckles
 from tests.support import SAMPLES, assert_close, model_of, noise

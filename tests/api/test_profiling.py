@@ -1,7 +1,7 @@
 import pytest
 
 import nnrun
-from nnrun.api.profiling import _median_ms
+from nnrun.api.analysis.profiling import _median_ms
 from nnrun.graph import StepTime
 from tests.support import SAMPLES
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nnrun
-from nnrun.api.session import MAX_PROGRAMS
+from nnrun.api.session.session import MAX_PROGRAMS
 from nnrun.graph.errors import InputError
 from tests.support import model_of, noise
 

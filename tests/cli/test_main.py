@@ -65,7 +65,7 @@ def test_other_endings_have_no_traceback(monkeypatch, error, status, message):
     def fail(*_, **__):
         raise error
 
-    monkeypatch.setattr("nnrun.api.model.load", fail)
+    monkeypatch.setattr("nnrun.api.model.model.load", fail)
     stderr = run("infer", DIGITS, SEVEN, status=status).stderr
     assert message in stderr
     assert bool(stderr) == bool(message)

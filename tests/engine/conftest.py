@@ -1,6 +1,6 @@
 import pytest
 
-from nnrun.engine.cpu import target
+from nnrun.engine.backends.cpu import target
 
 
 @pytest.fixture(params=target.TILES)

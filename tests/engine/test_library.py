@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 
 import nnrun
-from nnrun.engine import cache, engine
-from nnrun.engine.cpu.compiler import compile_kernel
-from nnrun.engine.cpu.target import TILES, Target
+from nnrun.engine.backends import cache
+from nnrun.engine.backends.cpu.jit.compiler import compile_kernel
+from nnrun.engine.backends.cpu.target import TILES, Target
+from nnrun.engine.runtime import engine
 from tests.support import ROOT, model_of, noise
 
 KERNELS = [

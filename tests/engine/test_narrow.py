@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import nnrun
-from nnrun.engine import engine
-from nnrun.engine.cpu.routines import narrow
-from nnrun.engine.levels import steps_of_columns
+from nnrun.engine.backends.cpu.lowering import narrow
+from nnrun.engine.passes.scales import steps_of_columns
+from nnrun.engine.runtime import engine
 from tests.engine.cases import CASES, concatenated, integers, requantized
 from tests.engine.test_routines import check
 from tests.support import assert_close, model_of, noise

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import nnrun
-from nnrun.engine import own
+from nnrun.engine.runtime import custom
 from nnrun.ops import OPERATORS
 from tests.engine.cases import attention, conv
 from tests.support import assert_close, model_of, noise
@@ -14,7 +14,7 @@ X = noise(1, 4, 6, 6)
 def nothing_stays_registered():
     operators = dict(OPERATORS)
     yield
-    own.REGISTERED.clear()
+    custom.REGISTERED.clear()
     OPERATORS.update(operators)
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import nnrun
-from nnrun.engine import program
-from nnrun.engine.memory import place
-from nnrun.engine.views import Buffer, View, dense_strides
+from nnrun.engine.plan.memory import place
+from nnrun.engine.plan.views import Buffer, View, dense_strides
+from nnrun.engine.runtime import program
 from nnrun.graph import Dim, Layer, TensorType, Weights
 from tests.support import assert_close, model_of, noise
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import nnrun
-from nnrun.engine import memory
-from nnrun.engine.cpu.routines import separable
-from nnrun.engine.draft import Draft
+from nnrun.engine.backends.cpu.lowering.conv import separable
+from nnrun.engine.plan import memory
+from nnrun.engine.planning.builder import Draft
 from nnrun.graph import MAIN, Dim, Network, TensorType
 from nnrun.ops import interpret
 from tests.engine.growing import random_graph

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import nnrun
-from nnrun.engine.cpu.routines import runs, separable
+from nnrun.engine.backends.cpu.lowering.conv import pixel_packing, separable
 from tests.engine.cases import CASES, conv, deconv, op, then
 from tests.guards import guard_buffers
 from tests.support import assert_close, model_of, noise
@@ -49,7 +49,7 @@ def test_no_kernel_strays_from_its_buffers(tile, routine, build, shapes, side, m
 @pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 @pytest.mark.parametrize("seed", range(40))
 def test_runs_of_pixels_suit_any_window(seed, monkeypatch):
-    monkeypatch.setattr(runs, "MIN_PIXELS", 0)
+    monkeypatch.setattr(pixel_packing, "MIN_PIXELS", 0)
     guard_buffers(monkeypatch.setattr, ["start" if seed % 2 else "end"])
     random = np.random.default_rng(seed)
     rank, filters = random.integers(1, (4, 3)).tolist()

@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 
-from nnrun.api import loading
+from nnrun.api.model import loading
 from tests.fuzzing.seeds import HARVEST, MAX_WEIGHTS
 
 

@@ -2,7 +2,7 @@ import pytest
 
 import nnrun
 from nnrun.graph import Dim, Layer, Unknown, differ
-from nnrun.ops.rules import broadcast
+from nnrun.ops.core.rules import broadcast
 from tests.support import graph_of, noise
 
 

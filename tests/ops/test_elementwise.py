@@ -7,7 +7,7 @@ import pytest
 import nnrun
 from nnrun.graph.errors import RunError, ShapeError
 from nnrun.ops import OPERATORS
-from nnrun.ops.functions import FUNCTIONS, erf
+from nnrun.ops.math.functions import FUNCTIONS, erf
 from tests.ops.checking import emitted, f32, run, typed
 from tests.support import model_of, noise
 

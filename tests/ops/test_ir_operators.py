@@ -7,7 +7,7 @@ import nnrun
 from nnrun.graph import Dim, TensorType
 from nnrun.graph.errors import ShapeError
 from nnrun.ops import interpret
-from nnrun.ops.detection_output import CENTER_SIZE, CORNER
+from nnrun.ops.vision.detection_output import CENTER_SIZE, CORNER
 from tests.support import assert_close, graph_of, model_of, noise
 
 GRID, IMAGE = np.array([5, 7]), np.array([90, 120])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nnrun.graph.errors import ShapeError, UnsupportedError
-from nnrun.ops.gguf import FORMATS
+from nnrun.ops.quant.gguf import FORMATS
 from tests.ops.checking import emitted, f32, run, typed
 
 

@@ -9,7 +9,7 @@ import pytest
 from nnrun.graph import Dim, TensorType
 from nnrun.importers.ir.layers.arithmetic import inverse_erf
 from nnrun.ops import interpret
-from nnrun.ops.detection_output import CENTER_SIZE, CORNER
+from nnrun.ops.vision.detection_output import CENTER_SIZE, CORNER
 from tests.exporters.onnx_support import exported, in_onnxruntime
 from tests.ops.checking import f32
 from tests.support import assert_close, graph_of, noise

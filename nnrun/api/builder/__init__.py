@@ -3,8 +3,8 @@
 from nnrun.api.builder.activations import Activations
 from nnrun.api.builder.composing import Composition
 from nnrun.api.builder.detection import Detection
-from nnrun.api.builder.draft import Tensor as Tensor
 from nnrun.api.builder.elementwise import Elementwise
+from nnrun.api.builder.graph_builder import Tensor as Tensor
 from nnrun.api.builder.indexing import Indexing
 from nnrun.api.builder.normalization import Normalization
 from nnrun.api.builder.recurrent import LstmCell as LstmCell

@@ -1,7 +1,7 @@
 """Activation layers."""
 
 from nnrun.api.builder.core import Core, layer
-from nnrun.api.builder.draft import Operand, Tensor
+from nnrun.api.builder.graph_builder import Operand, Tensor
 
 
 class Activations(Core):

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from nnrun.api.builder.core import Core, element_type, layer
-from nnrun.api.builder.draft import Operand, Tensor, finished
-from nnrun.api.editing import as_attribute
-from nnrun.api.model import Model
-from nnrun.api.stages import fits
+from nnrun.api.builder.graph_builder import Operand, Tensor, finished
+from nnrun.api.model.editing import as_attribute
+from nnrun.api.model.model import Model
+from nnrun.api.model.stages import fits
 from nnrun.graph import Layer, Node, TensorType
 from nnrun.graph.errors import InputError, did_you_mean
 from nnrun.ops import OPERATORS, Operator

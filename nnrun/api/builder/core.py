@@ -8,9 +8,9 @@ from typing import Any, Literal, TypeAlias, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from nnrun.api.builder.draft import Draft, Operand, Tensor, finished
-from nnrun.api.loading import Origin
-from nnrun.api.model import Model
+from nnrun.api.builder.graph_builder import Draft, Operand, Tensor, finished
+from nnrun.api.model.loading import Origin
+from nnrun.api.model.model import Model
 from nnrun.graph import MAIN, STRING, Dim, Graph, Layer, Network, TensorType, Value, dtype_named
 from nnrun.graph.errors import InputError
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnrun.api.builder.core import Core, layer
-from nnrun.api.builder.draft import Draft, Operand, Tensor
+from nnrun.api.builder.graph_builder import Draft, Operand, Tensor
 
 FLOAT32 = np.dtype(np.float32)
 

@@ -6,7 +6,7 @@ from typing import Literal
 from numpy.typing import DTypeLike
 
 from nnrun.api.builder.core import Core, element_type, integers, layer
-from nnrun.api.builder.draft import Operand, Tensor
+from nnrun.api.builder.graph_builder import Operand, Tensor
 
 REDUCTIONS = {"sum": "ReduceSum", "mean": "ReduceMean", "product": "ReduceProd", "min": "ReduceMin", "max": "ReduceMax"}
 

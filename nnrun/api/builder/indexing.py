@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from nnrun.api.builder.core import Core, Margins, integers, layer
-from nnrun.api.builder.draft import Operand, Tensor
+from nnrun.api.builder.graph_builder import Operand, Tensor
 from nnrun.graph import differ, is_known
 
 END = 2**63 - 1

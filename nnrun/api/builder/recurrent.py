@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from nnrun.api.builder.core import Core, layer
-from nnrun.api.builder.draft import Draft, Operand, Tensor
+from nnrun.api.builder.graph_builder import Draft, Operand, Tensor
 from nnrun.graph import Dim, TensorType
 
 #: A scale and a zero point.

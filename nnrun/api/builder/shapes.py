@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nnrun.api.builder.core import Core, Layout, Margins, element_type, integers, layer
-from nnrun.api.builder.draft import Operand, Tensor
+from nnrun.api.builder.graph_builder import Operand, Tensor
 from nnrun.graph import differ, is_known
 
 

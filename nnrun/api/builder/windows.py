@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 from nnrun.api.builder.core import Core, Layout, Margins, layer
-from nnrun.api.builder.draft import Operand, Tensor
+from nnrun.api.builder.graph_builder import Operand, Tensor
 
 #: One number for all spatial axes, or one for each.
 Spatial: TypeAlias = int | Sequence[int]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nnrun.api.comparison import Comparison, TensorComparison
+from nnrun.api.analysis.comparison import Comparison, TensorComparison
 from nnrun.cli.shared.printing import note
 from nnrun.cli.shared.tables import Row, print_facts, print_lines, print_table
 from nnrun.exporters.wording import plural

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nnrun.api.summary import Summary, Totals
+from nnrun.api.analysis.summary import Summary, Totals
 from nnrun.cli.shared.printing import note
 from nnrun.cli.shared.tables import Row, print_facts, print_table
 from nnrun.exporters.wording import amount, covered, details, plural, shapes

@@ -10,8 +10,8 @@ from typing import Any, TextIO, TypeAlias
 import click
 import numpy as np
 
-from nnrun.api.result import Result
-from nnrun.api.saver import only_array
+from nnrun.api.pipeline.results import Result
+from nnrun.api.pipeline.saver import only_array
 from nnrun.cli.shared.printing import json_text
 from nnrun.graph import Array, type_of
 from nnrun.media.arrays import npy_bytes, plain_arrays

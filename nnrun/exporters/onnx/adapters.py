@@ -8,8 +8,8 @@ import numpy as np
 
 from nnrun.exporters.onnx.schemas import Schema
 from nnrun.graph import OPSET, Node, Value, dtype_name, is_float, is_known
-from nnrun.ops.transposed_convolution import transposed_windows
-from nnrun.ops.windows import windows
+from nnrun.ops.nn.transposed_convolution import transposed_windows
+from nnrun.ops.nn.windows import windows
 
 
 class Misfit(Exception):

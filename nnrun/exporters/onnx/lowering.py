@@ -11,7 +11,7 @@ from nnrun.exporters.onnx.spelling import spell, spell_form
 from nnrun.graph import OPSET, Graph, Node, Unknown, Value
 from nnrun.graph.errors import UnsupportedError
 from nnrun.ops import Emitter, require_sound
-from nnrun.ops.evaluate import BAD_OPERANDS
+from nnrun.ops.core.evaluate import BAD_OPERANDS
 from nnrun.transforms.decompose import DECOMPOSITIONS
 from nnrun.transforms.decompose.pieces import cast
 from nnrun.transforms.rewrite import Rule, rewrite, rule

@@ -13,7 +13,7 @@ from nnrun.container.tensors import to_bytes
 from nnrun.exporters.files import Chunk, Files
 from nnrun.exporters.onnx.schemas import dtype_number
 from nnrun.graph import SMALL, STRING, Weights
-from nnrun.ops.casts import is_narrow, limits
+from nnrun.ops.math.casts import is_narrow, limits
 
 #: Protobuf reads no larger file.
 LARGEST_FILE = 2**31 - 1

@@ -7,7 +7,7 @@ import numpy as np
 from nnrun.graph import SMALL, Array, Value, is_float
 from nnrun.graph.errors import UnsupportedError
 from nnrun.ops import Emitter
-from nnrun.ops.rules import require
+from nnrun.ops.core.rules import require
 
 BOOL, INT32, INT64, FLOAT32 = map(np.dtype, ("bool", "int32", "int64", "float32"))
 #: As the end of a Slice: all the way, forwards or backwards.

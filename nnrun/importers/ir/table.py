@@ -18,7 +18,7 @@ from nnrun.graph.errors import Error, MissingWeightsError, ModelError, ShapeErro
 from nnrun.importers.ir.attributes import PARSERS
 from nnrun.importers.ir.document import XmlLayer
 from nnrun.ops import OPERATORS, Emitter
-from nnrun.ops.evaluate import BAD_OPERANDS
+from nnrun.ops.core.evaluate import BAD_OPERANDS
 from nnrun.transforms.structure import prune
 
 Converter = Callable[..., Any]

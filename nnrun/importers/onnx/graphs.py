@@ -20,7 +20,7 @@ from nnrun.importers.onnx.tensors import Tensors
 from nnrun.importers.onnx.types import read_type, without_sizes
 from nnrun.importers.source import Source
 from nnrun.ops import OPERATORS, Emitter
-from nnrun.ops.evaluate import BAD_OPERANDS
+from nnrun.ops.core.evaluate import BAD_OPERANDS
 
 OLDEST_OPSET = 7
 #: The operators that are told how many of their inputs are captures.

@@ -8,7 +8,7 @@ from nnrun.graph import STRING, Graph, TensorType, Value, Weights, dtype_name, i
 from nnrun.graph.errors import ModelError
 from nnrun.importers.onnx.converters import converter, refuse
 from nnrun.ops import Emitter
-from nnrun.ops.windows import Ints
+from nnrun.ops.nn.windows import Ints
 
 REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "SumSquare")
 CONSTANT_DTYPES = {"float": np.float32, "int": np.int64, "string": STRING}

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnrun.graph import Value
 from nnrun.ops import Emitter
-from nnrun.ops.windows import Ints
+from nnrun.ops.nn.windows import Ints
 from nnrun.transforms.decompose.pieces import (
     cast,
     diagonals,

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnrun.graph import Value
 from nnrun.ops import Emitter
-from nnrun.ops.detection_output import CORNER
+from nnrun.ops.vision.detection_output import CORNER
 from nnrun.transforms.decompose.pieces import (
     END,
     cast,

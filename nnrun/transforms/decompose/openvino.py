@@ -6,7 +6,7 @@ import numpy as np
 
 from nnrun.graph import Value
 from nnrun.ops import Emitter
-from nnrun.ops.priors import Floats, PriorBox, PriorBoxClustered, aspect_ratios, centred_boxes, dense_boxes
+from nnrun.ops.vision.priors import Floats, PriorBox, PriorBoxClustered, aspect_ratios, centred_boxes, dense_boxes
 from nnrun.transforms.decompose.pieces import (
     cast,
     count_to,

@@ -6,8 +6,8 @@ import numpy as np
 
 from nnrun.graph import Value, is_float
 from nnrun.ops import Emitter
-from nnrun.ops.resizing import resamplings
-from nnrun.ops.windows import Ints
+from nnrun.ops.nn.windows import Ints
+from nnrun.ops.vision.resizing import resamplings
 from nnrun.transforms.decompose.pieces import (
     END,
     dtype_of,

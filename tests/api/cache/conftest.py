@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from nnrun.engine.cpu import target
-from nnrun.engine.cpu.library import kernel_folder
+from nnrun.engine.backends.cpu import target
+from nnrun.engine.backends.cpu.jit.library import kernel_folder
 
 
 @pytest.fixture(autouse=True)

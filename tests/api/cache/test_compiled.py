@@ -11,9 +11,9 @@ import onnx
 import pytest
 
 import nnrun
-from nnrun.api import loading
-from nnrun.api.cache import compiled, entry
-from nnrun.engine import draft
+from nnrun.api.model import loading
+from nnrun.api.model.cache import compiled, entry
+from nnrun.engine.planning import builder
 from nnrun.graph import Dim, TensorType
 from nnrun.ops import OPERATORS
 from tests.cli.support import DIGITS, SEVEN, run
@@ -74,7 +74,7 @@ def work(monkeypatch):
 
     spy(loading, "read", "parse")
     spy(compiled, "read", "parse")
-    spy(draft, "aligned_copy", "pack", lambda array: array.size > 10_000)
+    spy(builder, "aligned_copy", "pack", lambda array: array.size > 10_000)
     return done
 
 
@@ -96,7 +96,16 @@ def test_the_second_command_imports_no_parser_and_no_compiler():
     command = [sys.executable, "-c", script, "infer", DIGITS.with_suffix(".onnx"), SEVEN]
     first, second = (subprocess.check_output(command, cwd=ROOT, text=True).splitlines() for _ in range(2))
     assert first[:-1] == second[:-1] and "onnx" in first[-1].split()
-    slow = {"onnx", "ml_dtypes", "lxml", "numba", "rich", "cryptography", "numpy.random", "nnrun.engine.rewrites"}
+    slow = {
+        "onnx",
+        "ml_dtypes",
+        "lxml",
+        "numba",
+        "rich",
+        "cryptography",
+        "numpy.random",
+        "nnrun.engine.passes.rewrites",
+    }
     assert slow.isdisjoint(second[-1].split())
 
 

@@ -8,9 +8,9 @@ import zipfile
 import pytest
 
 import nnrun
-from nnrun.engine.cache import sealed, write_entry
-from nnrun.engine.cpu import target
-from nnrun.engine.cpu.library import kernel_folder
+from nnrun.engine.backends.cache import sealed, write_entry
+from nnrun.engine.backends.cpu import target
+from nnrun.engine.backends.cpu.jit.library import kernel_folder
 from tests.cli.support import DIGITS, SEVEN, run
 from tests.support import ROOT
 

@@ -9,8 +9,8 @@ from nnrun.exporters.ir.elements import element_type
 from nnrun.exporters.ir.table import Translator, literal, renames, require, translates
 from nnrun.graph import STRING, Node, TensorType, Value, dtype_name, is_float
 from nnrun.ops import OPERATORS, Emitter
-from nnrun.ops.casts import limits
-from nnrun.ops.rules import broadcast_shape
+from nnrun.ops.core.rules import broadcast_shape
+from nnrun.ops.math.casts import limits
 from nnrun.transforms.decompose.pieces import cast, dtype_of
 from nnrun.transforms.rewrite import rule
 

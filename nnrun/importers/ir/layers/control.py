@@ -22,7 +22,7 @@ from nnrun.importers.ir.operands import (
 from nnrun.importers.ir.reader import Reader
 from nnrun.importers.ir.table import converts
 from nnrun.ops import Emitter
-from nnrun.ops.rules import normal_axis, require
+from nnrun.ops.core.rules import normal_axis, require
 
 
 @dataclass(frozen=True)

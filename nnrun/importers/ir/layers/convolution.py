@@ -22,8 +22,8 @@ from nnrun.importers.ir.operands import (
 )
 from nnrun.importers.ir.table import converts
 from nnrun.ops import Emitter
-from nnrun.ops.rules import agree
-from nnrun.ops.windows import Window, windows
+from nnrun.ops.core.rules import agree
+from nnrun.ops.nn.windows import Window, windows
 
 AUTO_PADS = {"valid": "VALID", "same_upper": "SAME_UPPER", "same_lower": "SAME_LOWER", "auto": "SAME_UPPER"}
 AutoPad = Literal["explicit", "notset", "valid", "same_upper", "same_lower", "auto"]

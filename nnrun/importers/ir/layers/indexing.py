@@ -29,7 +29,7 @@ from nnrun.importers.ir.operands import (
 )
 from nnrun.importers.ir.table import converts
 from nnrun.ops import Emitter
-from nnrun.ops.rules import normal_axis, require
+from nnrun.ops.core.rules import normal_axis, require
 
 SCATTERING = {"none": "none", "copy": "none", "sum": "add", "sub": "add", "mean": "add", "prod": "mul"}
 Reduction = Literal["none", "copy", "sum", "sub", "prod", "min", "max", "mean"]

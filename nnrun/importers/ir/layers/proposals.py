@@ -29,7 +29,7 @@ from nnrun.importers.ir.operands import (
 )
 from nnrun.importers.ir.table import converts
 from nnrun.ops import Emitter
-from nnrun.ops.rules import normal_axis
+from nnrun.ops.core.rules import normal_axis
 
 #: Detectron's limit on how much a box may grow, as a logarithm.
 MAX_GROWTH = math.log(1000 / 16)

@@ -10,7 +10,7 @@ from nnrun.importers.ir.attributes import Ints
 from nnrun.importers.ir.operands import INT64, ints, literal, scalar, unsqueezed, vector
 from nnrun.importers.ir.table import Converter, converts
 from nnrun.ops import Emitter
-from nnrun.ops.rules import normal_axis
+from nnrun.ops.core.rules import normal_axis
 
 REDUCTIONS = {
     **{f"Reduce{name}": f"Reduce{name}" for name in ("L1", "L2", "Max", "Mean", "Min", "Prod", "Sum")},

@@ -19,7 +19,7 @@ from nnrun.importers.ir.operands import (
 )
 from nnrun.importers.ir.table import converts
 from nnrun.ops import Emitter
-from nnrun.ops.rules import normal_axis
+from nnrun.ops.core.rules import normal_axis
 
 
 def _targets(g: Emitter, x: Value, axes: Value, sizes: Value | None, halved: bool = False) -> list[tuple[Any, int]]:

@@ -21,7 +21,7 @@ from nnrun.importers.ir.operands import (
 )
 from nnrun.importers.ir.table import converts
 from nnrun.ops import Emitter
-from nnrun.ops.rules import normal_axis, require
+from nnrun.ops.core.rules import normal_axis, require
 
 
 @converts("Slice")

@@ -8,7 +8,7 @@ from nnrun.importers.ir.document import XmlLayer
 from nnrun.importers.ir.operands import vector
 from nnrun.importers.ir.table import converts
 from nnrun.ops import OPERATORS, Emitter
-from nnrun.ops.detection_output import CENTER_SIZE, CORNER
+from nnrun.ops.vision.detection_output import CENTER_SIZE, CORNER
 
 
 def same_attributes(op: str, layer: XmlLayer, **special: Any) -> dict[str, Any]:

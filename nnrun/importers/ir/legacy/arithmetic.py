@@ -17,7 +17,7 @@ from nnrun.importers.ir.legacy.table import converts, same_as_v10
 from nnrun.importers.ir.operands import BOOL, INT64, cast, dtype_of
 from nnrun.importers.ir.table import Converter
 from nnrun.ops import Emitter
-from nnrun.ops.rules import require
+from nnrun.ops.core.rules import require
 
 same_as_v10("Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Erf", "Exp", "Floor", "Log")
 same_as_v10("Sigmoid", "Sign", "Sin", "Sinh", "SoftPlus", "SoftSign", "Sqrt", "Tan", "TanH", "Ceiling", "Negative")

@@ -14,7 +14,7 @@ from nnrun.importers.ir.legacy.table import converts
 from nnrun.importers.ir.operands import filled
 from nnrun.importers.ir.table import Converter
 from nnrun.ops import Emitter
-from nnrun.ops.rules import require
+from nnrun.ops.core.rules import require
 
 GATES = {"rnncell": 1, "grucell": 3, "lstmcell": 4}
 

@@ -10,7 +10,7 @@ from nnrun.importers.ir.legacy.reader import LegacyReader
 from nnrun.importers.ir.legacy.table import converts, first_that_fits, same_as_v10
 from nnrun.importers.ir.operands import INT64, LAST, cast, index, joined, length, vector
 from nnrun.ops import Emitter
-from nnrun.ops.rules import normal_axis, require
+from nnrun.ops.core.rules import normal_axis, require
 
 same_as_v10("Broadcast", "ReverseSequence", "ShuffleChannels", "Squeeze", "Unsqueeze")
 

@@ -16,7 +16,7 @@ from nnrun.importers.ir.layers.pooling import average_pool, max_pool
 from nnrun.importers.ir.legacy.reader import LegacyReader
 from nnrun.importers.ir.legacy.table import converts, first_that_fits
 from nnrun.ops import Emitter
-from nnrun.ops.rules import require
+from nnrun.ops.core.rules import require
 
 
 def _as_v10(layer: XmlLayer, **more: str) -> XmlLayer:

@@ -10,7 +10,7 @@ from nnrun.importers.onnx.converters import rank_of, refuse
 from nnrun.importers.onnx.microsoft.fused import microsoft, plus
 from nnrun.importers.onnx.microsoft.quantized import matmul_integer_to_float
 from nnrun.ops import Emitter
-from nnrun.ops.windows import Ints
+from nnrun.ops.nn.windows import Ints
 
 INT64 = np.dtype(np.int64)
 

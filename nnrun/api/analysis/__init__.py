@@ -1,0 +1,1 @@
+"""Explaining a model: summaries, drawings, profiles, comparisons and tuning."""

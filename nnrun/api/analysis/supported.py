@@ -1,0 +1,38 @@
+"""What nnrun can run."""
+
+from nnrun.ops import OPERATORS
+
+
+def supported() -> dict[str, list[str]]:
+    """The operators or layer types that nnrun runs, in groups.
+
+    The groups are "onnx", "onnx:DOMAIN" for each further domain, "ir" (versions 10 and 11), "legacy-ir" (2 to 7) and
+    "nnrun": the graph's own operators, which .nnr files and model text hold, with any that you registered.
+    """
+    from nnrun.importers import ir, onnx
+    from nnrun.importers.ir import legacy
+
+    domains = onnx.supported_operators()
+    return {
+        "onnx": domains.pop(onnx.STANDARD),
+        **{f"onnx:{domain}": names for domain, names in domains.items()},
+        "ir": ir.supported_layers(),
+        "legacy-ir": legacy.supported_layers(),
+        "nnrun": sorted(OPERATORS, key=str.lower),
+    }
+
+
+def routines() -> dict[str, list[str]]:
+    """Each operator's routines in order of preference, so any of your own first, and then those of fused patterns.
+
+    A routine may decline a layer, such as for its element type. What none takes runs on the NumPy reference.
+    """
+    from nnrun.engine.backends.cpu.lowering import COMPOSITES, ROUTINES, routine_name
+    from nnrun.engine.runtime.custom import REGISTERED
+
+    table = {op: ROUTINES.get(op, []) for op in sorted({*ROUTINES, *REGISTERED})}
+    table |= {f"fused {kind.__name__}": [each] for kind, each in COMPOSITES.items()}
+    return {
+        op: [own.name for own in REGISTERED.get(op, [])] + [routine_name(x) for x in found]
+        for op, found in table.items()
+    }

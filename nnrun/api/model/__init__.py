@@ -1,0 +1,1 @@
+"""A Model: loading, editing, saving and caching it."""

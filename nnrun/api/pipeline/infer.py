@@ -1,0 +1,175 @@
+"""Running a model over files."""
+
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from nnrun.api.pipeline.batches import can_join, is_single, joined, share_of
+from nnrun.api.pipeline.inputs import Input, Item, Reader, Source, sources
+from nnrun.api.pipeline.prefetch import WORKERS, map_ahead
+from nnrun.api.pipeline.results import Result, Scene
+from nnrun.api.session.arguments import ModelLike, as_model
+from nnrun.api.session.session import Session
+from nnrun.graph import Data, Graph, Recipe
+from nnrun.graph.errors import Error, InputError, LimitError, RunError, ShapeError
+from nnrun.media.arrays import plain_arrays
+from nnrun.media.frames import filling
+from nnrun.media.heads import detections, guess_head, top_classes
+from nnrun.media.text import as_labels
+
+#: For each input its Result, or the Error that it alone is to blame for.
+Outcomes: TypeAlias = Generator[Result | Error, None, None]
+
+
+def infer(
+    session: ModelLike,
+    inputs: "Input | Iterable[Input] | None" = None,
+    *,
+    named: Mapping[str, Input] | None = None,
+    recursive: bool = False,
+    recipe: Recipe | None = None,
+    batch: int | None = None,
+    outputs: Sequence[str] | None = None,
+    labels: Sequence[str] | None = None,
+    top: int | None = None,
+    keep_layers: bool = False,
+    check_finite: bool = False,
+    on_error: Callable[[Error], object] | None = None,
+) -> Generator[Result, None, None]:
+    """A Result for each input, in order, while other threads read and decode the next few.
+
+    An input is a picture, a .npy or a .npz (as a path or as bytes), a folder of them, "-" for standard input, a Pillow
+    image, or an array that is ready to run. `named` gives files to the model's other inputs, the same in every run;
+    without `inputs` they make the one run. `recipe` and `labels` win over the model's own, and `outputs` names layers
+    or tensors to give instead of its outputs. `batch` inputs run at once, on a model that takes as many.
+
+    The failure of one input is raised, unless there is an `on_error` to receive it; then the rest go on.
+    """
+    session = session if isinstance(session, Session) else Session(as_model(session))
+    job = Job(
+        session, Reader(session.model, recipe, named or {}), batch, outputs, labels, top, keep_layers, check_finite
+    )
+    if inputs is None:
+        return reported(job.outcomes([job.reader.named]), on_error)
+    return reported(job.over(sources(inputs, recursive)), on_error)
+
+
+def reported(outcomes: Outcomes, on_error: Callable[[Error], object] | None) -> Generator[Result, None, None]:
+    with closing(outcomes):  # so that reading stops now, and not when the traceback is dropped
+        for outcome in outcomes:
+            if isinstance(outcome, Result):
+                yield outcome
+            elif on_error:
+                on_error(outcome)
+            else:
+                raise outcome
+
+
+@dataclass
+class Job:
+    """One call of `infer`, or a Ray worker's part in one."""
+
+    session: Session
+    reader: Reader
+    batch: int | None = None
+    outputs: Sequence[str] | None = None
+    labels: Sequence[str] | None = None
+    top: int | None = None
+    keep_layers: bool = False
+    check_finite: bool = False
+
+    def __post_init__(self) -> None:
+        model = self.session.model
+        self.labels = model.labels if self.labels is None else as_labels(self.labels)
+        self.outputs = [self.outputs] if isinstance(self.outputs, str) else self.outputs
+        self._wanted = list(dict.fromkeys(self.outputs or model.outputs))
+        self._inner = [name for name in self._wanted if name not in model.outputs]
+        self._traced: list[str] = []
+        if self._inner or self.keep_layers or self.check_finite:
+            model._reveal("show its layers")
+            model._graph.find(*self._inner)  # a mistyped name fails once, and not for each input
+        if self.keep_layers or self.check_finite:
+            self._traced = [value.name for node in model._graph.nodes for value in node.outputs]
+
+    def over(self, sources: Iterable[Source]) -> Outcomes:
+        with closing(map_ahead(self._read, sources, 2 * WORKERS + (self.batch or 0))) as items:
+            yield from self.outcomes(items)
+
+    def outcomes(self, items: Iterable[Item | Error]) -> Outcomes:
+        group: list[Item] = []
+        for item in items:
+            if group and (isinstance(item, Error) or not can_join(item.feed, group[0].feed)):
+                yield from self._run(group)
+                group = []
+            if isinstance(item, Error):
+                yield item
+                continue
+            group.append(item)
+            if len(group) >= self._size(group[0]):
+                yield from self._run(group)
+                group = []
+        if group:
+            yield from self._run(group)
+
+    def _read(self, source: Source) -> Item | Error:
+        try:
+            return self.reader.read(*source)
+        except (InputError, LimitError) as error:
+            return error
+
+    def _size(self, item: Item) -> int:
+        return (self.batch or self.reader.batch_of(item) or 1) if is_single(item.feed) else 1
+
+    def _run(self, group: list[Item]) -> Outcomes:
+        size = self._size(group[0])
+        feed = joined([item.feed for item in group], size) if size > 1 else group[0].feed
+        names = [*dict.fromkeys(self._wanted + self._traced)] if self.outputs or self._traced else None
+        try:
+            values = self.session.run(feed, names)
+        except (InputError, RunError, ShapeError) as error:
+            if len(group) == 1:
+                yield _blaming(group[0], error)
+            else:  # to find which of them is to blame
+                yield from (outcome for item in group for outcome in self._run([item]))
+            return
+        for row, item in enumerate(group):
+            own = share_of(values, row, size) if size > 1 else values
+            if not self.check_finite or not (fault := _first_not_finite(self.session.model._graph, item.feed | own)):
+                yield self._result(item, own)
+                continue
+            if self.keep_layers:  # they are wanted most when something is wrong
+                yield self._result(item, own)
+            yield _blaming(item, fault)
+
+    def _result(self, item: Item, values: dict[str, Data]) -> Result:
+        outputs = {name: values[name] for name in self._wanted}
+        arrays, recipe, labels = plain_arrays(outputs), self.reader.recipe, self.labels or ()
+        head = "raw" if self._inner else recipe.head or guess_head(arrays, bool(labels or self.top))
+        placement = item.placement or filling([array.shape for array in item.feed.values()], recipe.layout)
+        top = found = None
+        if head == "classes":
+            top = top_classes(arrays, labels, self.top)
+        elif head != "raw":
+            found = detections(head, arrays, labels, recipe, placement)[: self.top]
+        layers = {name: values[name] for name in self._traced if self.keep_layers}
+        return Result(
+            item.name, item.feed, outputs, top, found, layers, Scene(item.picture, placement, recipe, len(labels))
+        )
+
+
+def _blaming(item: Item, error: Error) -> Error:
+    blamed = type(error)(f"{item.name}: {error}") if item.name else error
+    return blamed.with_traceback(error.__traceback__)
+
+
+def _first_not_finite(graph: Graph, values: Mapping[str, Data]) -> RunError | None:
+    for value in (*graph.inputs, *(value for node in graph.nodes for value in node.outputs)):
+        for array in plain_arrays({value.name: values.get(value.name)}).values():
+            if array.dtype.kind in "fc" and (count := np.count_nonzero(~np.isfinite(array))):
+                what = "NaN" if np.isnan(array).any() else "Infinity"
+                where = value.producer or f"the input {value.name!r}"
+                return RunError(f"{what} first appears in {where}: {count} of {array.size} values are not finite.")
+    return None

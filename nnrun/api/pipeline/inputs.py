@@ -1,0 +1,245 @@
+"""From files to the arrays that a model takes."""
+
+import io
+import logging
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
+
+import numpy as np
+
+from nnrun.api.model.model import Model
+from nnrun.api.pipeline.batches import can_join, is_single, joined
+from nnrun.api.session.arguments import ModelLike, as_model
+from nnrun.api.session.feed import no_such_input, with_types
+from nnrun.graph import Array, Recipe
+from nnrun.graph.errors import InputError, LimitError, UnsupportedError
+from nnrun.media.arrays import NPY_MAGIC, NPZ_MAGIC, read_npy, read_npz
+from nnrun.media.files import files_in, standard_input
+from nnrun.media.frames import Placement
+from nnrun.media.recipes import as_recipe, with_defaults
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from nnrun.media.tensors import PictureInput
+
+log = logging.getLogger(__name__)
+
+#: A path, a folder, "-" for standard input, the bytes of a file, a Pillow image, or a tensor that is ready to run.
+Input: TypeAlias = "str | os.PathLike[str] | bytes | Image | Array"
+#: For one run: arrays by name, what `read_inputs` takes, or None for seeded ones.
+Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any] | os.PathLike[str] | Array | None
+#: A name, and what goes by it.
+Source: TypeAlias = "tuple[str, Input | InputError]"
+
+
+@dataclass
+class Item:
+    """What one input gives the model."""
+
+    name: str
+    feed: dict[str, Array] = field(default_factory=dict)
+    #: Where the first picture came from and how it was fitted, if there is a picture.
+    picture: "Input | None" = None
+    placement: Placement | None = None
+
+
+def read_inputs(
+    model: ModelLike, inputs: "Input | Sequence[Input]" = (), *, recipe: Recipe | None = None, seed: int = 0
+) -> dict[str, Array]:
+    """The arrays for one run, from inputs as the command line takes them, or seeded random ones if there are none.
+
+    Several pictures make a batch, and are repeated to fill one of a fixed size.
+    """
+    model = as_model(model)
+    named, unnamed = split_named(model, _several(inputs))
+    if not named and not unnamed:
+        from nnrun.api.pipeline.seeded import seeded_inputs
+
+        return seeded_inputs(model, seed, full_recipe(model, recipe))
+    reader = Reader(model, recipe, named)
+    items = [reader.read(*source) for source in sources(unnamed)] if unnamed else [reader.named]
+    feeds = [item.feed for item in items]
+    declared = getattr(next(iter(model.inputs.values()), None), "dims", None) or [None]
+    size = declared[0] if isinstance(declared[0], int) else len(feeds)
+    if len(feeds) == 1 and not (reader.batch_of(items[0]) and is_single(feeds[0])):
+        return feeds[0]
+    if len(feeds) > size or not all(can_join(feed, feeds[0]) for feed in feeds):
+        raise InputError(f"These {len(feeds)} inputs do not make one batch. Give one, or --batch and equal shapes.")
+    return joined(feeds, size)
+
+
+def as_feed(model: Model, inputs: Inputs, recipe: Recipe | None = None) -> Mapping[str, Any]:
+    if isinstance(inputs, Mapping):
+        return inputs
+    return read_inputs(model, () if inputs is None else inputs, recipe=recipe)
+
+
+def split_named(model: Model, inputs: Iterable[Input]) -> tuple[dict[str, Input], list[Input]]:
+    """The arguments of the form NAME=FILE, and the others."""
+    named: dict[str, Input] = {}
+    others = []
+    for text in inputs:
+        if not isinstance(text, str) or "=" not in text or os.path.lexists(text):
+            others.append(text)
+        elif name := max((name for name in model.inputs if text.startswith(f"{name}=")), key=len, default=""):
+            if name in named:
+                raise InputError(f"Input {name!r} is given twice. For a run on each file, leave out '{name}='.")
+            named[name] = text.removeprefix(f"{name}=")
+        elif os.path.lexists(text.partition("=")[2]):
+            raise no_such_input(text.partition("=")[0], model.inputs)
+        else:
+            others.append(text)
+    return named, others
+
+
+def sources(inputs: "Input | Iterable[Input]", recursive: bool = False) -> Iterator[Source]:
+    """The inputs with their names, once folders are listed. What cannot be listed gives its error instead."""
+    for index, source in enumerate(_several(inputs)):
+        name = os.fspath(source) if isinstance(source, str | os.PathLike) else f"input {index}"
+        try:
+            if not isinstance(source, str | os.PathLike):
+                yield name, source
+            elif source == "-":
+                yield from (("-", content) for content in _piped())
+            elif os.path.isdir(name):  # noqa: PTH112  # Path.is_dir raises for some paths
+                yield from ((file, file) for file in files_in(name, recursive))
+            else:
+                yield name, Path(name)
+        except InputError as error:
+            yield name, error
+
+
+def _several(inputs: Any) -> Iterable[Any]:
+    is_one = isinstance(inputs, str | bytes | np.ndarray | Mapping) or not isinstance(inputs, Iterable)
+    return [inputs] if is_one else inputs
+
+
+def _piped() -> Iterator[bytes | Array]:
+    """One file, or one .npy after another."""
+    stream = standard_input()
+    if not stream.peek().startswith(NPY_MAGIC[:1]):
+        yield stream.read()
+    while stream.peek():
+        with about("-"):
+            yield read_npy(stream)
+
+
+def full_recipe(model: Model, recipe: Recipe | None) -> Recipe:
+    return with_defaults(as_recipe(recipe).over(model.recipe), model._outline.format, model.inputs.values())
+
+
+@contextmanager
+def about(name: str) -> Iterator[None]:
+    """Say which input a failure belongs to."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror}.") from error
+    except (InputError, LimitError) as error:
+        raise type(error)(f"{name}: {error}") from error
+
+
+def load_input(source: Input) -> Any:
+    """An array, arrays by name, or a picture. A file is told by its content."""
+    if not isinstance(source, str | os.PathLike | bytes):
+        return source
+    source = _lasting(source)
+    file: BinaryIO
+    with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
+        start = file.read(len(NPY_MAGIC))
+        file.seek(0)
+        if start.startswith((NPY_MAGIC, NPZ_MAGIC)):
+            return read_npy(file) if start == NPY_MAGIC else read_npz(file)
+        from nnrun.media.pictures import decode
+
+        return decode(file)
+
+
+def _lasting(source: Any) -> Any:
+    """A pipe's bytes in place of its path: it can be read only once, and only from front to back."""
+    is_pipe = isinstance(source, str | os.PathLike) and Path(source).is_fifo()
+    return Path(source).read_bytes() if is_pipe else source
+
+
+class Reader:
+    """Makes an Item of each input, with the `named` inputs added to it. Several threads may read at once."""
+
+    def __init__(self, model: Model, recipe: Recipe | None, named: Mapping[str, Input]) -> None:
+        self.recipe = full_recipe(model, recipe)
+        self._types = model.inputs
+        self._unnamed = [name for name in self._types if name not in named]
+        self._picture_inputs: dict[str, PictureInput] = {}
+        self._lock = threading.Lock()
+        self.named = Item("")
+        for target, given in named.items():
+            if target not in self._types:
+                raise no_such_input(target, self._types)
+            name = os.fspath(given) if isinstance(given, str | os.PathLike) else target
+            source, *more = _piped() if name == "-" else [given]
+            if more:
+                raise InputError(f"Standard input holds several arrays, but '{target}=-' takes one.")
+            self.named.name = self.named.name or name
+            with about(name):
+                self._add(self.named, source, target)
+
+    def read(self, name: str, source: "Input | InputError") -> Item:
+        if isinstance(source, InputError):
+            raise source
+        item = Item(name)
+        with about(name):
+            self._add(item, source, None)
+        item.feed |= self.named.feed
+        return item
+
+    def batch_of(self, item: Item) -> int | None:
+        """How many pictures the model takes at once, if that is fixed and the item is a picture."""
+        if item.picture is None:
+            return None
+        return next(iter(self._picture_inputs.values())).batch
+
+    def _add(self, item: Item, source: Input, target: str | None) -> None:
+        source = _lasting(source)
+        content = load_input(source)
+        if isinstance(content, Mapping):
+            if target is None and (len(content) != 1 or not content.keys().isdisjoint(self._types)):
+                item.feed |= content
+                return
+            content = _only_array(content, target)
+        target = target or self._only_unnamed()
+        if not hasattr(content, "getbands"):  # Pillow is not imported unless there is a picture
+            item.feed[target] = np.asarray(content)
+            return
+        item.feed[target], placement = self._picture_input(target).tensor(content)
+        if item.picture is None:
+            item.picture, item.placement = source, placement
+
+    def _only_unnamed(self) -> str:
+        if not self._unnamed:
+            raise UnsupportedError("Every input of the model has its NAME=FILE, so none is left for the other files.")
+        if len(self._unnamed) > 1:
+            inputs = with_types({name: self._types[name] for name in self._unnamed})
+            raise UnsupportedError(f"The model takes {inputs}. Write NAME=FILE for each, or give one .npz.")
+        return self._unnamed[0]
+
+    def _picture_input(self, name: str) -> "PictureInput":
+        from nnrun.media.tensors import PictureInput
+
+        with self._lock:
+            if name not in self._picture_inputs:
+                self._picture_inputs[name] = PictureInput(name, self._types[name], self.recipe)
+                log.info("%s", self._picture_inputs[name])
+            return self._picture_inputs[name]
+
+
+def _only_array(arrays: Mapping[str, Array], target: str | None) -> Array:
+    if target is not None and target in arrays:
+        return arrays[target]
+    if len(arrays) != 1:
+        raise InputError(f"The .npz has no array named {target!r}, but {', '.join(map(repr, arrays)) or 'none'}.")
+    return next(iter(arrays.values()))

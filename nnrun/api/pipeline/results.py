@@ -1,0 +1,68 @@
+"""A model's answer, and its forms as JSON and as a picture."""
+
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from nnrun.api.pipeline.inputs import Input, about, load_input
+from nnrun.graph import Array, Data, Recipe
+from nnrun.graph.errors import InputError
+from nnrun.media.arrays import plain_arrays
+from nnrun.media.frames import Placement
+from nnrun.media.heads import Detection, Prediction
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+
+class Scene(NamedTuple):
+    """What it takes to draw a result. The picture is decoded again for that, so results stay small."""
+
+    picture: "Input | None"
+    placement: Placement
+    recipe: Recipe
+    classes: int
+
+
+@dataclass(frozen=True)
+class Result:
+    """What `infer` gives for one input."""
+
+    #: The input's path, "-" for standard input, or "input N" for one that was in memory.
+    input: str
+    #: The arrays that the model was given.
+    feed: dict[str, Array] = field(repr=False)
+    outputs: dict[str, Data] = field(repr=False)
+    #: Best first. None unless the model is a classifier, or a detector.
+    top: list[Prediction] | None
+    detections: list[Detection] | None
+    #: The value of every tensor in running order, if `infer` was asked to keep them.
+    layers: dict[str, Data] = field(repr=False)
+    _scene: Scene = field(repr=False)
+
+    def to_json(self, outputs: bool = True) -> dict[str, Any]:
+        """Plain lists and dicts, as `infer --json` prints them. A complex number is a pair."""
+        data: dict[str, Any] = {"input": self.input}
+        for key, found in (("top", self.top), ("detections", self.detections)):
+            if found is not None:
+                data[key] = [asdict(each) for each in found]
+        if outputs:
+            data["outputs"] = {name: _listed(array) for name, array in plain_arrays(self.outputs).items()}
+        return data
+
+    def draw(self) -> "Image":
+        """The picture with its boxes or its best class; or else the output itself, as a mask or a picture."""
+        from nnrun.media.drawing import annotated, output_picture
+
+        scene, found = self._scene, self.detections if self.top is None else self.top[:1]
+        if found is None:
+            return output_picture(plain_arrays(self.outputs), scene.classes, scene.recipe, scene.placement)
+        with about(self.input):
+            if scene.picture is None:
+                raise InputError("This is not a picture, so there is nothing to draw on.")
+            return annotated(load_input(scene.picture), found)
+
+
+def _listed(array: Array) -> Any:
+    return (np.stack([array.real, array.imag], axis=-1) if array.dtype.kind == "c" else array).tolist()

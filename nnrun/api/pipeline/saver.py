@@ -1,0 +1,124 @@
+"""Writing results to files."""
+
+import io
+import os
+import zlib
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+from urllib.parse import quote
+
+import numpy as np
+
+from nnrun.api.pipeline.results import Result
+from nnrun.exporters.files import write_file
+from nnrun.graph import Array, format_shape
+from nnrun.graph.errors import InputError
+from nnrun.media.arrays import npy_bytes, npz_bytes, plain_arrays
+
+ARRAY_SUFFIXES = (".npy", ".npz")
+DRAWING_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+#: Most file systems allow 255 bytes, and a checksum and a suffix must still fit.
+LONGEST_NAME = 240
+
+
+class Saver:
+    """Saves one part of each Result that it is given: "outputs", "feed" or "layers".
+
+    The target's suffix picks the format, and "layers" go to a folder with a .npy for each. In the target, `{name}`
+    stands for the input's file name without its suffix, and `{index}` for the result's number. With neither, arrays
+    are joined along their first axis, and written when the `with` block ends.
+    """
+
+    def __init__(self, target: str | os.PathLike[str], part: str = "outputs") -> None:
+        self._target, self._part = os.fspath(target), part
+        self._suffix = Path(target).suffix.lower()
+        suffixes = ARRAY_SUFFIXES + (DRAWING_SUFFIXES if part == "outputs" else ())
+        if part != "layers" and self._suffix not in suffixes:
+            raise InputError(f"Cannot tell what to write to {target}. End its name with one of {', '.join(suffixes)}.")
+        is_pattern = "{name}" in self._target or "{index}" in self._target
+        self._joins = not is_pattern and part != "layers" and self._suffix in ARRAY_SUFFIXES
+        self._held: list[dict[str, Array]] = []
+        self._written: set[str] = set()
+
+    def add(self, result: Result) -> None:
+        arrays = plain_arrays(getattr(result, self._part))
+        if self._suffix == ".npy" and self._part != "layers":
+            only_array(arrays)  # so that it fails at the first result, and not after the last
+        if self._joins:
+            self._hold(result.input, arrays)
+        elif self._part == "layers":
+            _write_folder(self._path(result), arrays)
+        elif self._suffix in ARRAY_SUFFIXES:
+            self._write_arrays(self._path(result), arrays)
+        else:
+            self._write_picture(self._path(result), result)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """What is done is written even after a failure or Ctrl-C."""
+        held, self._held = self._held, []
+        if len(held) == 1:
+            self._write_arrays(Path(self._target), held[0])
+        elif held:
+            joined = {name: np.concatenate([np.atleast_1d(each[name]) for each in held]) for name in held[0]}
+            self._write_arrays(Path(self._target), joined)
+
+    def _hold(self, input: str, arrays: dict[str, Array]) -> None:
+        first = self._held[0] if self._held else arrays
+        if {name: x.shape[1:] for name, x in arrays.items()} != {name: x.shape[1:] for name, x in first.items()}:
+            now, before = (", ".join(format_shape(x.shape) for x in each.values()) for each in (arrays, first))
+            raise InputError(f"{input} gives {now}, which cannot be joined to {before}. {self._advice('{name}')}")
+        self._held.append(arrays)
+
+    def _path(self, result: Result) -> Path:
+        name = "stdin" if result.input == "-" else Path(result.input).stem
+        path = Path(self._target.replace("{index}", str(len(self._written))).replace("{name}", name))
+        if str(path) in self._written:
+            field = "{index}" if "{name}" in self._target else "{name}"
+            raise InputError(f"Two inputs would both be saved to {path}. {self._advice(field)}")
+        if path.is_file() and Path(result.input).is_file() and path.samefile(result.input):
+            raise InputError(f"Saving to {path} would overwrite the input. Choose another folder or name.")
+        self._written.add(str(path))
+        return path
+
+    def _advice(self, field: str) -> str:
+        target = Path(self._target)
+        example = target / field if self._part == "layers" else target.with_stem(f"{target.stem}-{field}")
+        return f"Save each on its own, as in '{example}'."
+
+    def _write_arrays(self, path: Path, arrays: Mapping[str, Array]) -> None:
+        _write(path, npy_bytes(only_array(arrays)) if self._suffix == ".npy" else npz_bytes(arrays))
+
+    def _write_picture(self, path: Path, result: Result) -> None:
+        from PIL import Image
+
+        picture, format, file = result.draw(), Image.registered_extensions()[self._suffix], io.BytesIO()
+        (picture if format in ("PNG", "TIFF") else picture.convert("RGB")).save(file, format, quality=95)
+        _write(path, file.getvalue())
+
+
+def only_array(arrays: Mapping[str, Array]) -> Array:
+    if len(arrays) != 1:
+        raise InputError(f"A .npy holds one array, not {', '.join(arrays)}. Pick one with --layer, or save a .npz.")
+    return next(iter(arrays.values()))
+
+
+def _write(path: Path, data: bytes) -> None:
+    with suppress(OSError):  # writing then fails, and says why
+        path.parent.mkdir(parents=True, exist_ok=True)
+    write_file(path, [data])
+
+
+def _write_folder(folder: Path, arrays: Mapping[str, Array]) -> None:
+    """Names are percent-encoded, so that any name is a file in this folder, and can be read back."""
+    taken = set()
+    for name, array in arrays.items():
+        stem = quote(name, safe="")
+        if len(stem) > LONGEST_NAME or stem.lower() in taken:  # many file systems ignore case
+            stem = f"{stem[:LONGEST_NAME]}-{zlib.crc32(name.encode()):08x}"
+        taken.add(stem.lower())
+        _write(folder / f"{stem}.npy", npy_bytes(array))

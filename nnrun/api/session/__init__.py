@@ -1,0 +1,1 @@
+"""A Session: running a Model on arrays."""

@@ -1,0 +1,232 @@
+"""Running a model."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self
+
+from nnrun.api.model.cache.identity import has_own_operators
+from nnrun.api.model.model import Model, PathLike
+from nnrun.api.session.buffers import apart_from, checked_buffers, fill
+from nnrun.api.session.feed import checked_feed
+from nnrun.engine import Engine, Program, Settings, prepared_for
+from nnrun.graph import Data, PlanSummary, StepTime, Type
+from nnrun.graph.errors import InputError
+from nnrun.media.text import read_json
+from nnrun.ops import State, require_runnable
+from nnrun.transforms.structure import with_outputs
+
+log = logging.getLogger(__name__)
+
+#: Each choice of outputs has a program, with packed weights of its own.
+MAX_PROGRAMS = 4
+
+
+class Session:
+    """A model made ready to run. Calls from several threads take turns."""
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        threads: int | None = None,
+        device: str = "cpu",
+        precision: str = "f32",
+        fusion: bool = True,
+        reference: bool = False,
+        affinity: Sequence[int] | None = None,
+        spin: bool = True,
+        tuning: Mapping[str, Any] | PathLike | None = None,
+        trust_kernels: bool = False,
+    ) -> None:
+        if not isinstance(model, Model):
+            raise InputError("A Session takes a Model: write nnrun.Session(nnrun.load(path)).")
+        if isinstance(affinity, int):
+            raise InputError(f"The affinity is a list of cores, such as [{affinity}].")
+        #: The cache has the graph in one form only.
+        self._compiled = model._compiled if fusion and not reference and not has_own_operators() else None
+        if not (self._compiled and self._compiled.is_stored):
+            with model._discreetly("run on this nnrun"):
+                require_runnable(model._graph)
+        self.model = model
+        self._settings = Settings(threads, device, precision, fusion, reference, tuple(affinity or ()), spin)
+        self._engine = Engine(self._settings)
+        self._tuning = os.fspath(tuning) if isinstance(tuning, os.PathLike) else tuning
+        self._trust_kernels = trust_kernels
+        self._choices = self._tuned_choices()
+        self._programs: dict[tuple[str, ...] | None, Program] = {}
+        self._state = State()
+        #: By process, since a forked child does not inherit the thread.
+        self._queues: dict[int, ThreadPoolExecutor] = {}
+        self._closed = False
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The keywords that would make another Session like this one."""
+        return asdict(self._settings) | {"tuning": self._tuning, "trust_kernels": self._trust_kernels}
+
+    def run(
+        self,
+        inputs: Mapping[str, Any],
+        outputs: Sequence[str] | None = None,
+        *,
+        into: Mapping[str, Any] | None = None,
+    ) -> dict[str, Data]:
+        """The model's outputs by name, or else the named layers and tensors. The arrays are the caller's.
+
+        `into` has buffers to write results to, by name: NumPy arrays, or whatever offers DLPack.
+        """
+        return self._run(inputs, self._chosen(outputs), into or {}, None)
+
+    def submit(
+        self,
+        inputs: Mapping[str, Any] | Future[dict[str, Data]],
+        outputs: Sequence[str] | None = None,
+        *,
+        into: Mapping[str, Any] | None = None,
+    ) -> Future[dict[str, Data]]:
+        """`run` in the background. Runs start in the order of submission. Leave the arrays alone until it is done.
+
+        An input may be a Future: of an array, or of another run, which then gives its only output or its namesake.
+        """
+        self._require_open()
+        chosen, buffers = self._chosen(outputs), dict(into or {})
+        waiting = dict(inputs) if isinstance(inputs, Mapping) else inputs
+        queue = self._queues.get(os.getpid()) or self._queues.setdefault(os.getpid(), ThreadPoolExecutor(1, "nnrun"))
+        return queue.submit(lambda: self._run(self._arrived(waiting), chosen, buffers, None))
+
+    def time_steps(self, inputs: Mapping[str, Any]) -> list[StepTime]:
+        """Run once, and tell when each step began and ended."""
+        self.model._reveal("time its layers")
+        times: list[StepTime] = []
+        self._run(inputs, None, {}, times)
+        return times
+
+    def plan(self, inputs: Mapping[str, Type] | None = None) -> PlanSummary:
+        """The steps for inputs of these types, by default the model's own. Nothing is compiled or run."""
+        self.model._reveal("show its plan")
+        self._require_open()
+        return self._program(None, natively=not self._settings.reference).summary(self._types(inputs))
+
+    def compile(self, inputs: Mapping[str, Type] | None = None) -> None:
+        """Do now what the first run on inputs of these types would have to."""
+        with self._turn(None) as program:
+            program.compile(self._types(inputs))
+
+    def reset(self) -> None:
+        """Forget what a model with state remembers of earlier runs."""
+        with self._engine.turn:
+            self._state = State()
+
+    def close(self) -> None:
+        """Finish the submitted runs, and free the threads and the memory."""
+        if queue := self._queues.pop(os.getpid(), None):
+            with suppress(RuntimeError):  # a Future's callback runs on the queue's thread, which cannot wait for itself
+                queue.shutdown()
+        with self._engine.turn:
+            self._closed = True
+            self._programs.clear()
+            self._engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _run(
+        self,
+        inputs: Mapping[str, Any],
+        outputs: tuple[str, ...] | None,
+        into: Mapping[str, Any],
+        times: list[StepTime] | None,
+    ) -> dict[str, Data]:
+        names = list(self.model.outputs if outputs is None else outputs)
+        buffers = checked_buffers(names, into)
+        feed = apart_from(buffers, checked_feed(self.model.inputs, inputs))
+        with self._turn(outputs) as program:
+            results = fill(buffers, program.run(feed, self._state, times))
+            self._state.commit()
+        return dict(zip(names, results))
+
+    @contextmanager
+    def _turn(self, outputs: tuple[str, ...] | None) -> Iterator[Program]:
+        """The program for these outputs, for one caller at a time."""
+        with self._engine.turn, self.model._discreetly("run on these inputs"):
+            self._require_open()
+            if (program := self._programs.pop(outputs, None)) is None:
+                program = self._program(outputs, natively=self._engine.library is not None)
+            self._programs[outputs] = program  # last, as the most recently used
+            if len(self._programs) > MAX_PROGRAMS:
+                del self._programs[next(iter(self._programs))]
+            yield program
+            if self._compiled and outputs is None and self._engine.library:
+                self._compiled.save()
+
+    def _program(self, outputs: tuple[str, ...] | None, natively: bool) -> Program:
+        if natively and self._compiled and outputs is None:
+            return self._engine.compiled(self._compiled.prepared, self._choices)
+        graph = self.model._graph if outputs is None else with_outputs(self.model._graph, list(outputs))
+        if not natively:
+            return self._engine.interpreted(graph)
+        return self._engine.compiled(prepared_for(graph, self._settings.fusion, self._engine.own), self._choices)
+
+    def _tuned_choices(self) -> Mapping[str, str]:
+        """A recipe that was asked for must be valid, but the model's own may be passed over."""
+        given = self.model._outline.tuning if self._tuning is None else self._tuning
+        if given == {} or self._engine.library is None:
+            return {}
+        from nnrun.engine.tuning.recipe import Tuning
+
+        data = read_json(Path(given)) if isinstance(given, str) else given
+        try:
+            tuning = Tuning.from_json(data)
+        except InputError as error:
+            if self._tuning is not None:
+                raise InputError(f"The tuning recipe cannot be used: {error}. `nnrun tune` makes one.") from None
+            log.info("The model's tuning is not used: %s.", error)
+            return {}
+        if self._trust_kernels:
+            tuning.offer_kernels(self._engine.library)
+        return tuning.choices_for(self._engine.threads)
+
+    def _chosen(self, outputs: Sequence[str] | None) -> tuple[str, ...] | None:
+        if outputs is None:
+            return None
+        names = (outputs,) if isinstance(outputs, str) else tuple(dict.fromkeys(outputs))
+        if not all(isinstance(name, str) for name in names):
+            raise InputError(f"Choose outputs by name. The model gives {', '.join(self.model.outputs)}.")
+        if not self.model.outputs.keys() >= set(names):
+            self.model._reveal(f"give anything but its outputs: {', '.join(self.model.outputs)}")
+        return None if names == tuple(self.model.outputs) else names
+
+    def _types(self, inputs: Mapping[str, Type] | None) -> list[Type]:
+        types = self.model.inputs | dict(inputs or {})
+        if unknown := types.keys() - self.model.inputs.keys():
+            raise InputError(f"The model has no input named {min(unknown)!r}. It takes {', '.join(self.model.inputs)}.")
+        return list(types.values())
+
+    def _arrived(self, inputs: Any) -> Any:
+        """The inputs, once their Futures are done."""
+        if isinstance(inputs, Future):
+            inputs = dict.fromkeys(self.model.inputs, inputs)
+        if not isinstance(inputs, Mapping):
+            return inputs  # for the check of the feed to refuse
+        return {name: _result(name, data) if isinstance(data, Future) else data for name, data in inputs.items()}
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise InputError("This Session is closed. Make a new one.")
+
+
+def _result(name: str, future: Future[Any]) -> Data:
+    result = future.result()
+    if not isinstance(result, Mapping):
+        return result
+    if name not in result and len(result) != 1:
+        raise InputError(f"Input {name!r} waits for a run that gives {', '.join(result)}. Choose one with `outputs=`.")
+    return result[name] if name in result else next(iter(result.values()))

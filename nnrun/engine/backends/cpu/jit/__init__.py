@@ -1,0 +1,1 @@
+"""From Python kernels to machine code that is loaded in this process."""

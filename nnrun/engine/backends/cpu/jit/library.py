@@ -1,0 +1,120 @@
+"""Compiled kernels: from the cache on disk if they are there, which takes llvmlite but not Numba."""
+
+import functools
+import hashlib
+import json
+import os
+import sys
+import threading
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from nnrun.engine.backends.cache import read_entry, sealed, unsealed, write_entry
+from nnrun.engine.backends.cpu.target import Target
+
+#: What a system raises that lacks LLVM, or forbids executable memory.
+UNLOADABLE = (ImportError, OSError, RuntimeError)
+
+
+class Compiled(NamedTuple):
+    address: int
+    parameters: list[str]
+
+
+@functools.cache
+def fingerprint(target: Target) -> str:
+    """Of all that a kernel's code depends on."""
+    import llvmlite
+
+    jit = Path(__file__).parent
+    digest = hashlib.sha256(f"{target} {llvmlite.__version__}".encode())
+    for source in sorted([*jit.rglob("*.py"), *jit.with_name("kernels").rglob("*.py")]):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def kernel_folder(target: Target) -> str:
+    """In the cache."""
+    return f"kernels/{fingerprint(target)}/"
+
+
+class Library:
+    """The kernels for one target that this process has loaded. They stay until it ends."""
+
+    def __init__(self, target: Target) -> None:
+        import llvmlite.binding as llvm
+
+        if not target.triple.startswith(("x86_64", "aarch64", "arm64")):
+            raise RuntimeError(f"there are none for {target.triple}")
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        llvm.check_jit_execution()
+        machine = llvm.Target.from_triple(target.triple).create_target_machine(jit=True)
+        self.target = target
+        self._linker = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+        self._loaded: dict[str, Compiled] = {}
+        #: The parameters and code of those loaded, and of those that a trusted model has brought.
+        self._entries: dict[str, bytes] = {}
+        self._lock = lock = threading.Lock()
+        if hasattr(os, "register_at_fork"):  # a child must inherit neither a half-linked kernel nor a held lock
+            os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
+    def load(self, names: Iterable[str]) -> dict[str, Compiled]:
+        with self._lock:
+            missing = []
+            for name in sorted(set(names) - self._loaded.keys()):
+                if entry := self._entries.get(name) or read_entry(self._entry_name(name)):
+                    self._link(name, entry)
+                else:
+                    missing.append(name)
+            for name in _with_progress(missing) if missing else ():
+                from nnrun.engine.backends.cpu.jit.compiler import compile_kernel
+
+                parameters, code = compile_kernel(name, _symbol(name), self.target)
+                entry = json.dumps(parameters).encode() + b"\n" + code
+                write_entry(self._entry_name(name), entry)
+                self._link(name, entry)
+        return self._loaded
+
+    def entries(self) -> dict[str, bytes]:
+        """The kernels loaded so far, for `adopt`."""
+        with self._lock:
+            return {name: sealed(self._entry_name(name), self._entries[name]) for name in sorted(self._loaded)}
+
+    def adopt(self, entries: Mapping[str, bytes]) -> bool:
+        """Use these in this process rather than compile them, and say whether all were intact. None is cached."""
+        intact = {name: entry for name, data in entries.items() if (entry := unsealed(self._entry_name(name), data))}
+        with self._lock:
+            self._entries = intact | self._entries
+        return len(intact) == len(entries)
+
+    def _entry_name(self, name: str) -> str:
+        return kernel_folder(self.target) + name
+
+    def _link(self, name: str, entry: bytes) -> None:
+        import llvmlite.binding as llvm
+
+        self._entries[name] = entry
+        parameters, code = entry.split(b"\n", 1)
+        self._linker.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._linker.finalize_object()
+        self._loaded[name] = Compiled(self._linker.get_function_address(_symbol(name)), json.loads(parameters))
+
+
+@functools.cache
+def library_for(target: Target) -> Library:
+    return Library(target)
+
+
+def _symbol(name: str) -> str:
+    return "nnrun_" + name.replace(".", "_")
+
+
+def _with_progress(names: list[str]) -> Iterable[str]:
+    if not (sys.stderr and sys.stderr.isatty()):
+        return names
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(names, "Compiling kernels for this CPU, once", console=Console(stderr=True), transient=True)

@@ -1,0 +1,97 @@
+"""Tiles whose 32-bit cells hold narrower numbers than a float, so that one instruction does several multiplications.
+
+| Kind | A cell of A | A cell of B | Sums |
+| bfloat16 | 2 bfloat16 | 2 bfloat16 | float32 |
+| int16 | 2 int16 | 2 int16 | int32 |
+| int8 | 4 uint8 | 4 int8 | int32 |
+| int7 | 4 uint8 | 4 int8, small enough for each two products to add up within int16 | int32 |
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from nnrun.engine.backends.cpu.jit.machine import F32, I32, INT, call, pointer
+from nnrun.engine.backends.cpu.jit.tiles import tile_function
+
+
+def _as_integers(b: Any, x: Any) -> Any:
+    return b.bitcast(x, ir.VectorType(I32, x.type.count))
+
+
+def _as_sums(b: Any, x: Any) -> Any:
+    """The fence keeps LLVM from regrouping the additions of several steps, for which it lacks the registers."""
+    cells = b.bitcast(x, ir.VectorType(F32, x.type.count))
+    return call(b, f"llvm.arithmetic.fence.v{x.type.count}f32", cells.type, cells)
+
+
+def _integer_products(b: Any, cell: str, *operands: Any) -> Any:
+    sums, x, y = (_as_integers(b, operand) for operand in operands)
+    return _as_sums(b, call(b, f"nnrun.{cell}", sums.type, sums, x, y))
+
+
+@tile_function
+def add_bfloat16_products(b: Any, sums: Any, x: Any, y: Any) -> Any:
+    return call(b, "nnrun.bfloat16", sums.type, sums, _as_integers(b, x), _as_integers(b, y))
+
+
+@tile_function
+def add_int8_products(b: Any, sums: Any, x: Any, y: Any) -> Any:
+    return _integer_products(b, "int8", sums, x, y)
+
+
+@tile_function
+def add_int7_products(b: Any, sums: Any, x: Any, y: Any) -> Any:
+    return _integer_products(b, "int7", sums, x, y)
+
+
+@tile_function
+def add_int16_products(b: Any, sums: Any, x: Any, y: Any) -> Any:
+    """LLVM finds each CPU's instruction for this by itself."""
+    lanes = sums.type.count
+    words, pairs = ir.VectorType(I32, lanes), ir.VectorType(ir.IntType(16), 2 * lanes)
+    products = b.mul(*(b.sext(b.bitcast(operand, pairs), ir.VectorType(I32, 2 * lanes)) for operand in (x, y)))
+    even, odd = (b.shuffle_vector(products, products, words(list(range(first, 2 * lanes, 2)))) for first in (0, 1))
+    return _as_sums(b, b.add(_as_integers(b, sums), b.add(even, odd)))
+
+
+@tile_function
+def centred_sums(b: Any, sums: Any, zero_point: Any, totals: Any) -> Any:
+    """As floats, the int32 `sums` less `zero_point` times the int32 `totals`."""
+    whole = _as_integers(b, sums)
+    return b.sitofp(b.sub(whole, b.mul(b.fptosi(zero_point, whole.type), _as_integers(b, totals))), sums.type)
+
+
+def _storing(bits: int, convert: Callable[[Any, Any], Any]) -> Any:
+    """The function that stores a vector as the lowest bits of the int32 that `convert` makes of it."""
+
+    def store(_: Any, vector: Any, address: Any) -> Any:
+        def generate(context: Any, b: Any, signature: Any, values: Any) -> None:
+            narrow = ir.VectorType(ir.IntType(bits), vector.lanes)
+            numbers = b.trunc(convert(b, b.extract_value(values[0], 0)), narrow)
+            b.store(numbers, pointer(b, values[1], narrow), align=1)
+
+        return types.void(vector, INT), generate
+
+    return intrinsic(store)
+
+
+def _whole(b: Any, x: Any) -> Any:
+    return b.fptosi(x, ir.VectorType(I32, x.type.count))
+
+
+def _nearest_bfloat16(b: Any, x: Any) -> Any:
+    """Ties go to even. A NaN is not rounded, which could carry it over into a zero."""
+    bits = _as_integers(b, x)
+
+    def each(number: int) -> Any:
+        return bits.type([number] * bits.type.count)
+
+    half = b.add(b.and_(b.lshr(bits, each(16)), each(1)), each(0x7FFF))
+    return b.select(b.fcmp_unordered("uno", x, x), each(0x7FC0), b.lshr(b.add(bits, half), each(16)))
+
+
+store_uint8, store_int16, store_bfloat16 = _storing(8, _whole), _storing(16, _whole), _storing(16, _nearest_bfloat16)

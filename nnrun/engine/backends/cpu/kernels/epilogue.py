@@ -1,0 +1,43 @@
+"""What happens to a convolution's or product's results before they leave the cache.
+
+An epilogue is `Ints`: the bounds of a clamp (float32), and then a span kernel, or 0, the addresses of its second
+and third operands, which hold a float for each channel, and their step: 0 if all channels have the same.
+"""
+
+from nnrun.engine.backends.cpu.jit.frontend import helper
+from nnrun.engine.backends.cpu.jit.machine import Address, Ints, floats, ints, invoke
+from nnrun.engine.backends.cpu.jit.tiles import Tile, clamp, load, store
+
+
+@helper
+def clamped(tile: Tile, epilogue: Address) -> Tile:
+    return clamp(tile, floats(epilogue)[0], floats(epilogue)[2])
+
+
+@helper
+def put(result: Tile, pixel: Address, residual: Address, channel: int, epilogue: Address) -> None:
+    """Add the residual and store the clamped result. Either address may be 0, for none."""
+    if pixel:
+        result = result + load(result, residual + channel, 0) if residual else result
+        store(clamped(result, epilogue), pixel + channel, 0)
+
+
+@helper
+def has_activation(epilogue: Address) -> bool:
+    return ints(epilogue)[2] != 0
+
+
+@helper
+def is_uniform(epilogue: Address) -> bool:
+    """Whether one span may run on from pixel to pixel."""
+    return ints(epilogue)[5] == 0
+
+
+@helper
+def activate(epilogue: Address, results: Address, channel: int, count: int, scratch: Address) -> None:
+    """Apply the span kernel in place to `count` results, starting at a channel that is given as an offset."""
+    span: Ints = ints(scratch)
+    span[0], span[1], span[2], span[3] = count, results, results, 4
+    step = ints(epilogue)[5]
+    span[4], span[5], span[6], span[7] = ints(epilogue)[3] + channel, step, ints(epilogue)[4] + channel, step
+    invoke(ints(epilogue)[2], scratch, 0, 0)

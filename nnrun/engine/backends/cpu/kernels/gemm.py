@@ -1,0 +1,164 @@
+"""The one matrix kernel, behind MatMul and every convolution that sums over channels.
+
+    C[row, :] = epilogue(sum over taps and k of A[row, tap, k] * B[tap, k, :] + bias + residual[row, :])
+
+A, C and the residual are found through a grid of rows, so they may be pixels of an image, however strided. A tap is
+an offset into A at which `depth` cells lie side by side. B is packed into panels as wide as the tile.
+
+A cell is a float, or else two or four narrower numbers: see `jit.narrow_tiles`. With integers, `scaling` is `Ints`: the addresses
+of A's zero point, of the int32 totals of B's columns, and of a scale for each column.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from nnrun.engine.backends.cpu.jit import narrow_tiles
+from nnrun.engine.backends.cpu.jit.frontend import helper
+from nnrun.engine.backends.cpu.jit.machine import Address, Ints, floats, ints, prefetch, quotient
+from nnrun.engine.backends.cpu.jit.tiles import Tile, load, load_first, prefetch_rows, spread, store, store_first
+from nnrun.engine.backends.cpu.kernels.epilogue import activate, clamped, has_activation, is_uniform
+from nnrun.engine.backends.cpu.kernels.loops import list_offsets, offset_at, run_length
+
+#: The operands of both grids, and those that only the grid of batches has.
+A, C, RESIDUAL, B, CHANNEL = range(5)
+ZERO_POINT, TOTALS, SCALE = range(3)
+#: Places in the scratch memory, after the activation's arguments: a tile that overhangs C, and the lists of rows.
+STAGING, LISTS = 64, 2048
+
+
+def _gemm(add_products: Any, integers: bool = False) -> Callable[..., None]:
+    @helper
+    def step(sums: Tile, a: Address, a_rows: Ints, b: Address) -> Tile:
+        return add_products(sums, spread(sums, a, a_rows), load(sums, b, 0))
+
+    @helper
+    def compute(sums: Tile, inputs: tuple, outputs: tuple, columns: int, staging: Address) -> int:
+        """One tile of C, starting from these zero `sums`. Gives its number of rows."""
+        a, a_rows, taps, tap_count, depth, b, pitch, ahead, pace = inputs
+        c, c_rows, scaling, channel, bias, residual, residual_rows, epilogue = outputs
+        prefetch_rows(sums, c, c_rows)
+        if residual:
+            prefetch_rows(sums, residual, residual_rows)
+        for tap in range(tap_count):
+            cell = a + taps[tap]
+            # Four steps at a time: a core that runs two threads is short of decoders before it is of multipliers.
+            for _ in range(depth >> 2):
+                prefetch(ahead)
+                if sums.lanes == 16:
+                    prefetch(ahead + 64)
+                sums = step(step(sums, cell, a_rows, b), cell + 4, a_rows, b + pitch)
+                sums = step(step(sums, cell + 8, a_rows, b + 2 * pitch), cell + 12, a_rows, b + 3 * pitch)
+                cell, b, ahead = cell + 16, b + 4 * pitch, ahead + pace
+            for _ in range(depth & 3):
+                sums = step(sums, cell, a_rows, b)
+                cell, b = cell + 4, b + pitch
+
+        if integers:
+            sums = narrow_tiles.centred_sums(
+                sums, floats(scaling[ZERO_POINT])[0], load(sums, scaling[TOTALS] + channel, 0)
+            )
+        if columns >= sums.width:
+            sums = (sums * load(sums, scaling[SCALE] + channel, 0) if integers else sums) + load(sums, bias, 0)
+            if residual:
+                sums += load(sums, residual, residual_rows)
+            store(clamped(sums, epilogue), c, c_rows)
+        else:
+            store(sums, staging, sums.width * 4)
+            _finish_edge(sums.vector, integers, staging, sums.rows, sums.width, columns, outputs)
+        return sums.rows
+
+    def kernel(
+        tile: Tile,
+        task: int,
+        scratch: Address,
+        a: Address,
+        b: Address,
+        c: Address,
+        scaling: Ints,
+        bias: Address,
+        residual: Address,
+        epilogue: Address,
+        batch_grid: Ints,
+        row_grid: Ints,
+        rows: int,
+        columns: int,
+        taps: Ints,
+        tap_count: int,
+        depth: int,
+        block_rows: int,
+        block_columns: int,
+        rows_outermost: int,
+    ) -> None:
+        """A task is one block of C."""
+        row_blocks, column_blocks = (rows - 1) // block_rows + 1, (columns - 1) // block_columns + 1
+        batch, block = divmod(task, row_blocks * column_blocks)
+        row, column = divmod(block, column_blocks) if rows_outermost else divmod(block, row_blocks)[::-1]
+        first_row, first = row * block_rows, column * block_columns
+        rows, end = min(block_rows, rows - first_row), min(first + block_columns, columns)
+
+        # Each operand's row offsets, with the last row repeated to fill the last tile.
+        staging, lists, list_size = scratch + STAGING, scratch + LISTS, (rows + tile.rows) * 8
+        for operand in range(3 if residual else 2):
+            offsets = ints(lists + operand * list_size)
+            list_offsets(row_grid, operand, first_row, rows, offsets)
+            for extra in range(tile.rows):
+                offsets[rows + extra] = offsets[rows - 1]
+        a += offset_at(batch_grid, A, batch)
+        b += offset_at(batch_grid, B, batch)
+        c += offset_at(batch_grid, C, batch)
+        residual += offset_at(batch_grid, RESIDUAL, batch) if residual else 0
+        channel = offset_at(batch_grid, CHANNEL, batch)
+
+        steps = tap_count * depth
+        # The tiles of one panel share the fetching of the next: each goes `pace` bytes further in four steps.
+        panel_size, pace = steps * tile.width * 4, min(quotient(tile.width * 16 * tile.rows + rows - 1, rows), 128)
+        for column in range(first, end, tile.width):
+            panel, at = b + column * steps * 4, column * 4
+            row, ahead = 0, panel + panel_size
+            while row < rows:
+                a_rows, c_rows = ints(lists + row * 8), ints(lists + C * list_size + row * 8)
+                added, residual_rows = residual and residual + at, ints(lists + RESIDUAL * list_size + row * 8)
+                inputs = a, a_rows, taps, tap_count, depth, panel, tile.width * 4, ahead, pace
+                outputs = c + at, c_rows, scaling, channel + at, bias + channel + at, added, residual_rows, epilogue
+                if end - column <= tile.lanes:
+                    row += compute(tile.column, inputs, outputs, end - column, staging)
+                elif (rows - row) % tile.rows:  # shorter tiles come first, until whole ones fit the rest exactly
+                    row += compute(tile.shorter, inputs, outputs, end - column, staging)
+                else:
+                    row += compute(tile, inputs, outputs, end - column, staging)
+                ahead += pace * (steps >> 2)
+
+        if has_activation(epilogue):
+            c_rows = ints(lists + C * list_size)
+            joined = is_uniform(epilogue) and row_grid[3 + C] == (end - first) * 4
+            row = 0
+            while row < rows:
+                run = min(run_length(row_grid, first_row + row), rows - row) if joined else 1
+                activate(epilogue, c + c_rows[row] + first * 4, channel + first * 4, run * (end - first), scratch)
+                row += run
+
+    return kernel
+
+
+@helper
+def _finish_edge(
+    v: Tile, integers: bool, staging: Address, rows: int, width: int, columns: int, outputs: tuple
+) -> None:
+    """Finish a tile that is wider than what is left of C, a vector at a time, and touch nothing beyond `columns`."""
+    c, c_rows, scaling, channel, bias, residual, residual_rows, epilogue = outputs
+    for row in range(rows):
+        for column in range(0, columns, v.lanes):
+            offset, count = column * 4, columns - column
+            sums = load(v, staging + row * width * 4 + offset, 0)
+            sums = sums * load_first(v, scaling[SCALE] + channel + offset, count) if integers else sums
+            sums += load_first(v, bias + offset, count)
+            if residual:
+                sums += load_first(v, residual + residual_rows[row] + offset, count)
+            store_first(clamped(sums, epilogue), c + c_rows[row] + offset, count)
+
+
+float32 = _gemm(helper(lambda sums, x, y: sums + x * y))
+bfloat16 = _gemm(narrow_tiles.add_bfloat16_products)
+int16 = _gemm(narrow_tiles.add_int16_products, integers=True)
+int8 = _gemm(narrow_tiles.add_int8_products, integers=True)
+int7 = _gemm(narrow_tiles.add_int7_products, integers=True)

@@ -1,0 +1,115 @@
+"""Windows that treat each channel alone: depthwise convolution and pooling, channels-last, in two dimensions.
+
+The routine lists, for each output row and column, which cells of the window fall inside the input, so padding is
+never read. An entry of such a list is `Ints`: the offset of the first such cell in the input and in the weights,
+their number, and a float32 factor for the results in that row or column.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from nnrun.engine.backends.cpu.jit.frontend import helper
+from nnrun.engine.backends.cpu.jit.machine import Address, Ints, floats, ints
+from nnrun.engine.backends.cpu.jit.tiles import Tile, larger_or_equal, load, load_first, store, store_first
+from nnrun.engine.backends.cpu.kernels.epilogue import activate, clamped, has_activation, is_uniform
+from nnrun.engine.backends.cpu.kernels.loops import offset_at
+
+X, Y, CHANNEL = range(3)
+#: The bytes of an entry, and the place of its factor when it is read as floats.
+ENTRY, FACTOR = 32, 6
+
+
+def _sliding(combine: Any) -> Callable[..., None]:
+    """The kernel that folds a window's cells into `start` with `combine(result, cell, weight)`."""
+
+    @helper
+    def fold(like: Tile, channel: int, places: tuple, window: tuple) -> None:
+        """Each row of the tile is a pixel, `pitch` bytes further in the input than the one before."""
+        x, pitch, w, start, y, y_across, factor, epilogue = places
+        heights, widths, x_down, x_across, w_down, w_across = window
+        result = load(like, start + channel, 0)
+        for down in range(heights):
+            cell, weight = x + channel + down * x_down, w + channel + down * w_down
+            for _ in range(widths):
+                result = combine(result, load(like, cell, pitch), load(like, weight, 0))
+                cell, weight = cell + x_across, weight + w_across
+        store(clamped(result * factor, epilogue), y + channel, y_across)
+
+    @helper
+    def fold_channels(wide: Tile, channels: int, places: tuple, window: tuple) -> None:
+        """Where they fill no whole vector, the last overlaps the one before it."""
+        tiled = channels - channels % wide.width
+        for channel in range(0, tiled, wide.width):
+            fold(wide, channel * 4, places, window)
+        for channel in range(tiled, channels, wide.lanes):
+            fold(wide.column, min(channel, channels - wide.lanes) * 4, places, window)
+
+    @helper
+    def fold_few(v: Tile, channels: int, places: tuple, window: tuple) -> None:
+        """One pixel, with fewer channels than a vector has lanes."""
+        x, _, w, start, y, _, factor, epilogue = places
+        heights, widths, x_down, x_across, w_down, w_across = window
+        result = load(v, start, 0)
+        for down in range(heights):
+            for across in range(widths):
+                cell = load_first(v, x + down * x_down + across * x_across, channels)
+                result = combine(result, cell, load(v, w + down * w_down + across * w_across, 0))
+        store_first(clamped(result * factor, epilogue), y, channels)
+
+    def kernel(
+        tile: Tile,
+        task: int,
+        scratch: Address,
+        x: Address,
+        y: Address,
+        weights: Address,
+        start: Address,
+        epilogue: Address,
+        grid: Ints,
+        row_list: Address,
+        column_list: Address,
+        rows: int,
+        columns: int,
+        block_rows: int,
+        channels: int,
+        inner_first: int,
+        inner_end: int,
+        pitch: int,
+        y_down: int,
+        y_across: int,
+        x_down: int,
+        x_across: int,
+        w_down: int,
+        w_across: int,
+    ) -> None:
+        """A task is `block_rows` rows at one point of the grid. Columns from `inner_first` have whole windows."""
+        batch, block = divmod(task, (rows - 1) // block_rows + 1)
+        x, y, channel = x + offset_at(grid, X, batch), y + offset_at(grid, Y, batch), offset_at(grid, CHANNEL, batch)
+        has_tiles = inner_end - inner_first >= tile.rows and channels >= tile.lanes
+        for index in range(block * block_rows, min((block + 1) * block_rows, rows)):
+            row, position = row_list + index * ENTRY, 0
+            while position < columns:
+                many = has_tiles and inner_first <= position < inner_end
+                position = min(position, inner_end - tile.rows) if many else position  # the last tile overlaps
+                column, out = column_list + position * ENTRY, y + index * y_down + position * y_across
+                cells, w = x + ints(row)[0] + ints(column)[0], weights + channel + ints(row)[1] + ints(column)[1]
+                factor = floats(row)[FACTOR] * floats(column)[FACTOR]
+                places = cells, pitch, w, start + channel, out, y_across, factor, epilogue
+                window = ints(row)[2], ints(column)[2], x_down, x_across, w_down, w_across
+                if many:
+                    fold_channels(tile, channels, places, window)
+                elif channels >= tile.lanes:
+                    fold_channels(tile.row, channels, places, window)
+                else:
+                    fold_few(tile.vector, channels, places, window)
+                position += tile.rows if many else 1
+            if has_activation(epilogue):
+                run = columns if is_uniform(epilogue) and y_across == channels * 4 else 1
+                for position in range(0, columns, run):
+                    activate(epilogue, y + index * y_down + position * y_across, channel, run * channels, scratch)
+
+    return kernel
+
+
+weighted_sum = _sliding(helper(lambda result, cell, weight: result + cell * weight))
+maximum = _sliding(helper(lambda result, cell, _: larger_or_equal(result, cell)))

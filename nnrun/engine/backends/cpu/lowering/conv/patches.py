@@ -1,0 +1,86 @@
+"""What the forms of Winograd's method share: when they apply, and taking patches through their three steps."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nnrun.engine.backends.cpu.lowering.conv.convolution import filter_narrowing
+from nnrun.engine.backends.cpu.lowering.elementwise import share_of
+from nnrun.engine.backends.cpu.lowering.epilogue import Finish, per_channel
+from nnrun.engine.backends.cpu.lowering.products import Batches, even_rows, gemm
+from nnrun.engine.plan.memory import ceil_div, rounded_up
+from nnrun.engine.plan.views import FLOAT, Ints, View
+from nnrun.engine.planning.builder import Draft
+from nnrun.engine.planning.fusion import Fusion
+from nnrun.graph import format_shape
+
+#: With fewer patches, fetching the larger weights takes longer than the arithmetic saved. That depends on the cells
+#: that a direct convolution would have: int8 does four products for the price of one, which is all the method saves.
+MIN_PATCHES = {"float32": 6, "bfloat16": 24, "int16": 24, "int7": 24, "int8": math.inf}
+#: Up to this many bytes of transformed weights, a thread takes a band of patches through all three steps.
+BANDED_WEIGHTS = 1 << 20
+
+
+def can_transform(draft: Draft, fusion: Fusion) -> bool:
+    return not any(draft.shape(value)[1] % draft.tile.lanes for value in (fusion.input, fusion.result))
+
+
+def chosen_form(draft: Draft, fusion: Fusion, saves: bool, patches: int, weight_bytes: int) -> str:
+    """One of "banded", "whole" and "no". `saves` says whether the method takes enough less arithmetic."""
+    narrowing = filter_narrowing(draft, fusion) if saves else None
+    if not saves or patches < MIN_PATCHES[narrowing.cells.kind if narrowing else "float32"]:
+        usual = "no"
+    elif weight_bytes <= BANDED_WEIGHTS and patches >= 4 * draft.tile.rows * draft.threads:
+        usual = "banded"
+    else:
+        usual = "whole"
+    x, w = map(draft.shape, fusion.first.operands[:2])
+    question = f"winograd for {format_shape(x)} to {w[0]}" + (f", kernel {w[2]}" if len(w) == 3 else "")
+    return draft.choose(question, *dict.fromkeys([usual, "banded", "whole", "no"]))
+
+
+@dataclass
+class Band:
+    """Up to `size` patches. In a chain, `first` and `count` have a number for each task."""
+
+    draft: Draft
+    size: int
+    first: Any
+    count: Any
+
+    def matrices(self, points: int, channels: int, spare: int = 0) -> View:
+        """One more cache line each keeps them from competing for the same places in the cache."""
+        return self.draft.temporary((points, (self.size + spare) * channels + 16))
+
+    def transform(self, kernel: str, matrices: View, channels: int, spare: int = 0, **arguments: Any) -> None:
+        size, work = self.size + spare, matrices.shape[0] * channels
+        share = share_of(size, work, self.draft.threads)
+        arguments |= {"first": self.first, "patches": self.count + spare, "share": share, "plane": matrices.strides[0]}
+        tasks = ceil_div(size, share)
+        self.draft.call(kernel, tasks, 14 * size * work, matrices=matrices, channels=channels, **arguments)
+
+    def multiply(
+        self, inputs: View, weights: View, products: View, groups: int, depth: int, columns: int, taps: Ints = (0,)
+    ) -> None:
+        """One product for each point and group."""
+        matrix = len(taps) * depth * rounded_up(columns, self.draft.tile.width) * FLOAT
+        a, c = (inputs.strides[0], depth * FLOAT), (products.strides[0], columns * FLOAT)
+        points = Batches([inputs.shape[0], groups], a=a, c=c, residual=c, b=[groups * matrix, matrix], bias=[0, 0])
+        rows = even_rows(self.size, groups * depth * FLOAT, groups * columns * FLOAT)
+        finish = Finish(per_channel(self.draft, 0, columns))
+        gemm(self.draft, inputs, weights, products, finish, rows, columns, depth, points, taps=taps)
+
+
+@contextmanager
+def bands_of(draft: Draft, patches: int, size: int | None) -> Iterator[Band]:
+    """Chain the calls inside for each band of this size. With None, the threads share each call for all patches."""
+    if size is None:
+        yield Band(draft, patches, 0, patches)
+        return
+    firsts = np.arange(0, patches, size)
+    with draft.chained(len(firsts)):
+        yield Band(draft, size, firsts, np.minimum(patches - firsts, size))

@@ -1,0 +1,112 @@
+"""A depthwise convolution and its neighbours, a band of rows at a time, with no tensor between them."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nnrun.engine.backends.cpu.lowering.conv.convolution import (
+    convolve,
+    depthwise_weights,
+    filter_panels,
+    geometry,
+    image_output,
+)
+from nnrun.engine.backends.cpu.lowering.elementwise import dense_along
+from nnrun.engine.backends.cpu.lowering.epilogue import Finish, finish_of, per_channel
+from nnrun.engine.backends.cpu.lowering.pooling import pool_geometry
+from nnrun.engine.backends.cpu.lowering.products import MAX_TASK_ROWS
+from nnrun.engine.backends.cpu.lowering.sliding import ONE_CELL, slide
+from nnrun.engine.plan.memory import ceil_div
+from nnrun.engine.plan.views import FLOAT, View, ending_with
+from nnrun.engine.planning.builder import Draft
+from nnrun.engine.planning.fusion import Fusion, Separable
+from nnrun.graph import Array, format_shape
+from nnrun.ops.nn.windows import Window
+
+#: Bytes in a band of the depthwise result. A tensor of less than two for each thread stays in the cache anyway.
+BAND = 64 << 10
+#: Rows that neighbouring bands share are expanded twice. That pays once the tensor is too large for any cache.
+EXPANDED_BAND, LARGE = 256 << 10, 4 << 20
+CHANNELS_LAST = ending_with(1, 4)
+
+
+class Bands(NamedTuple):
+    """For each task, its first row of a tensor and its number of rows."""
+
+    first: Array
+    rows: Array
+
+    @property
+    def height(self) -> int:
+        return int(self.rows.max())
+
+    def under(self, down: Window) -> "Bands":
+        """The rows of the input that these need: at least one, even if they see only padding."""
+        tops = np.clip(self.first * down.stride - down.before, 0, down.size - 1)
+        ends = np.clip((self.first + self.rows - 1) * down.stride - down.before + down.span, tops + 1, down.size)
+        return Bands(tops, ends - tops)
+
+
+def separable(draft: Draft, fusion: Fusion) -> str | None:
+    assert isinstance(fusion, Separable)
+    expand, middle, last, is_pooled = fusion.expand, fusion.depthwise, fusion.last, fusion.last.first.op == "MaxPool"
+    axes, last_axes = geometry(draft, middle.first), (pool_geometry if is_pooled else geometry)(draft, last.first)
+    if not (axes and last_axes) or len(axes) != 2 or (expand and not geometry(draft, expand.first)):
+        return None
+    batch, channels, _, width = shape = draft.shape(middle.result)
+    source, height = draft.shape(fusion.input), last_axes[0].count
+    band, worthwhile = _band(draft, fusion, axes[0], last_axes[0])
+    images, index = np.indices((batch, ceil_div(height, band))).reshape(2, -1)
+    results = Bands(index * band, np.minimum(height - index * band, band))
+    filtered = results.under(last_axes[0])
+    expanded = filtered.under(axes[0])
+    if max(filtered.height * width, expanded.height * source[3] if expand else 0) > MAX_TASK_ROWS:
+        return None
+    question = f"bands for {len(fusion.nodes)} layers, {format_shape(source)} to {format_shape(shape)}"
+    if draft.choose(question, *(("yes", "no") if worthwhile else ("no", "yes"))) == "no":
+        return None
+
+    def strip(view: View, bands: Bands) -> View:
+        offsets = images * view.strides[0] + bands.first * view.strides[2]
+        return view.sliced(0, 0, 1).sliced(2, 0, bands.height).moved(offsets)
+
+    def from_row_0(part: View, bands: Bands) -> View:
+        return part.moved(-bands.first * part.strides[2])
+
+    def pointwise(part: Fusion, x: View, y: View, finish: Finish, bands: Bands) -> None:
+        convolve(draft, x, filter_panels(draft, part), y, finish, 1, [ONE_CELL] * 2, bands.rows * y.shape[3])
+
+    x = dense_along(draft, draft.view(fusion.input), 1)
+    y, finish = image_output(draft, last)
+    with draft.chained(len(images)):
+        image = strip(x, expanded)
+        if expand:
+            image = draft.temporary((1, channels, expanded.height, source[3]), CHANNELS_LAST)
+            pointwise(expand, strip(x, expanded), image, finish_of(draft, expand, channels), expanded)
+        between = draft.temporary((1, channels, filtered.height, width), CHANNELS_LAST)
+        filters = finish_of(draft, middle, channels), *depthwise_weights(draft, middle)
+        slide(draft, "weighted_sum", from_row_0(image, expanded), between, axes, *filters, band=filtered)
+        if is_pooled:
+            start, ones = Finish(per_channel(draft, -math.inf, channels)), per_channel(draft, 1, channels)
+            between = from_row_0(between, filtered)
+            slide(draft, "maximum", between, strip(y, results), last_axes, start, ones, band=results)
+        else:
+            finish = replace(finish, residual=finish.residual and strip(finish.residual, results))
+            pointwise(last, between, strip(y, results), finish, results)
+    return f"{'pooled' if is_pooled else 'bottleneck' if expand else 'separable'} {draft.tile}"
+
+
+def _band(draft: Draft, fusion: Separable, down: Window, last: Window) -> tuple[int, bool]:
+    """Rows of the result for each task, and whether that is likely to beat running the parts one by one."""
+    batch, channels, height, width = draft.shape(fusion.depthwise.result)
+    if fusion.expand:
+        row = channels * draft.shape(fusion.input)[3] * FLOAT
+        band = max((EXPANDED_BAND // row - down.span) // down.stride + 1, 2)
+        worthwhile = batch * down.size * row > LARGE
+    else:
+        band = max(BAND // (width * channels * FLOAT), 1)
+        worthwhile = batch * height >= 2 * band * draft.threads
+    bands = ceil_div(last.count, ceil_div(band, last.stride))
+    return ceil_div(last.count, bands), worthwhile and last.span <= last.stride  # as many bands, but evenly high

@@ -1,0 +1,163 @@
+"""Products of numbers that are narrower than float32, of which one instruction multiplies two or four times as many.
+
+The arena holds only floats, so the left operand is narrowed just before the product. Integer products are exact.
+"""
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from nnrun.engine.backends.cpu import target
+from nnrun.engine.backends.cpu.jit.instructions import is_native
+from nnrun.engine.backends.cpu.lowering.epilogue import SPARE
+from nnrun.engine.backends.cpu.lowering.products import Cells, panels
+from nnrun.engine.backends.cpu.lowering.rows import along_rows
+from nnrun.engine.passes.scales import MAX_INTEGER_DEPTH, steps_of_columns
+from nnrun.engine.plan.memory import ceil_div
+from nnrun.engine.plan.views import View, ending_with
+from nnrun.engine.planning.builder import Draft
+from nnrun.engine.planning.expressions import expression
+from nnrun.graph import Array, Value
+
+#: For each kind of cell: the type of B's numbers, and the kernel that narrows A.
+KINDS = {
+    "bfloat16": ("bfloat16", "narrow.to_bfloat16"),
+    "int16": ("int16", "narrow.to_int16"),
+    "int8": ("int8", "narrow.to_uint8"),
+    "int7": ("int8", "narrow.to_uint8"),
+}
+#: With fewer products for each number of A, narrowing it costs more than it saves.
+MIN_USES = 32
+#: Likewise for a picture's few channels, which are narrowed a pixel at a time.
+MIN_USES_OF_PIXELS = 1024
+#: These only pick elements, so what was quantised before them still is afterwards.
+PICKING = {"Concat", "Flatten", "MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
+#: Bounds the search through them, so that planning stays linear.
+MAX_PICKED = 64
+
+
+class Matrices(NamedTuple):
+    """Constant weights as the right-hand side of a product."""
+
+    constants: tuple[Value, ...]
+    #: Makes [groups, taps, depth, columns] of them.
+    arrange: Callable[..., Array]
+    #: Tells this arrangement from others of the same constants.
+    how: Hashable
+
+    def packed(self, draft: Draft, what: Hashable, pack: Callable[[Array], Array]) -> View:
+        return draft.packed((what, self.how), self.constants, lambda *arrays: pack(self.arrange(*arrays)))
+
+
+class Narrowing(NamedTuple):
+    """How a product is to run. Integers of A are x / step + offset, from 0 to 255."""
+
+    cells: Cells
+    panels: View
+    step: float = 1.0
+    offset: View | None = None
+
+    def applied_to(self, draft: Draft, x: View, axis: int) -> View:
+        """`x`, which has no gaps along this axis, with cells along it. Products of the same tensor share that."""
+        kernel, order = KINDS[self.cells.kind][1], ending_with(axis, len(x.shape))
+        shape = list(x.shape)
+        shape[axis] = ceil_div(shape[axis], self.cells.size)
+
+        def narrow() -> View:
+            y, offset = draft.temporary(tuple(shape), order), self.offset or draft.numbers(0)
+            along_rows(draft, kernel, [x.transposed(order), y.transposed(order)], step=(self.step,), offset=offset)
+            return y
+
+        return draft.once((x, order, kernel, self.step, self.offset), narrow)
+
+
+def narrowing_for(draft: Draft, x: Value, weights: Matrices, shape: tuple[int, int, int, int]) -> Narrowing | None:
+    """For a product of floats, with weights of this shape: integers if both sides are quantised, or else as asked."""
+    groups, taps, depth, columns = shape
+    if taps * columns < (MIN_USES if depth > 3 else MIN_USES_OF_PIXELS) or depth == 1 or (groups > 1 and depth % 4):
+        return None
+    if taps * depth <= MAX_INTEGER_DEPTH and (narrowing := _quantized(draft, x, weights)):
+        return narrowing
+    if draft.resources.precision == "bf16":
+        return Narrowing(Cells("bfloat16"), _panels(draft, weights, "bfloat16"))
+    return None
+
+
+def _quantized(draft: Draft, x: Value, weights: Matrices) -> Narrowing | None:
+    if not (grid := _grid_of(draft, x)):
+        return None
+    step, zero = grid
+    steps = weights.packed(draft, "steps", _column_steps)
+    if np.isnan(_read(steps)).any():
+        return None
+    whole = Matrices(weights.constants, functools.partial(_in_steps, weights.arrange, steps), ("whole", weights.how))
+    scale = draft.packed(("scale", step, weights.how), weights.constants, lambda *_: _read(steps).ravel() * step)
+    return integer_narrowing(draft, whole, zero, scale)._replace(step=step, offset=zero)
+
+
+def _grid_of(draft: Draft, x: Value) -> tuple[float, View] | None:
+    """The step and the zero point, if all the elements were dequantised with the same ones."""
+    pending, seen, grids = [x], {x}, set()
+    while pending:
+        source = pending.pop().producer
+        if source and source.op in PICKING and len(seen) < MAX_PICKED:
+            parts = source.operands if source.op == "Concat" else source.operands[:1]
+            pending += [part for part in parts if part not in seen]
+            seen.update(parts)
+        elif source and source.op == "DequantizeLinear" and (function := expression(draft, source)):
+            grids.add((function[2], zero_point_of(draft, source.operands[0], function[3])))
+        else:
+            return None
+    step, zero = grids.pop()
+    return (step, zero) if not grids and isinstance(step, float) and 0 < step < np.inf and zero else None
+
+
+def zero_point_of(draft: Draft, steps: Value, zero_point: Value | float) -> View | None:
+    """That of an 8-bit tensor, once it counts from 0 to 255."""
+    lowest = np.iinfo(draft.type(steps).dtype or np.uint8).min
+    if not isinstance(zero_point, Value):
+        return draft.numbers(zero_point - lowest)
+    return draft.view(zero_point) if lowest == 0 and draft.is_at_hand(zero_point) else None
+
+
+def integer_narrowing(draft: Draft, weights: Matrices, zero_point: View, scale: View) -> Narrowing:
+    """For whole weights, in the narrowest cells that hold them and that this CPU has an instruction for."""
+    low, high = _read(weights.packed(draft, "range", lambda w: np.array([w.min(), w.max()])))
+    fits = {"int8": low >= -128 and high <= 127, "int7": low >= -64 and high <= 64}
+    kind = next((kind for kind in fits if fits[kind] and is_native(target.host(), kind)), "int16")
+    totals = weights.packed(draft, "totals", _column_totals)
+    return Narrowing(Cells(kind, (zero_point, totals, scale)), _panels(draft, weights, KINDS[kind][0]))
+
+
+def _panels(draft: Draft, weights: Matrices, dtype: str) -> View:
+    width = draft.tile.width
+    return weights.packed(draft, (dtype, width), lambda w: panels(_in_cells(w, dtype), width))
+
+
+def _in_cells(w: Array, dtype: str) -> Array:
+    """[groups, cells, columns], where a cell passes for a float32. Each tap's last cell is filled up with zeros."""
+    import ml_dtypes  # noqa: F401, which teaches NumPy the name bfloat16
+
+    size = 4 // np.dtype(dtype).itemsize
+    narrow = np.pad(w.astype(dtype), [(0, 0), (0, 0), (0, -w.shape[2] % size), (0, 0)])
+    by_cell = narrow.reshape(len(w), -1, size, w.shape[3]).swapaxes(2, 3)
+    return np.ascontiguousarray(by_cell).view(np.float32)[..., 0]
+
+
+def _column_steps(w: Array) -> Array:
+    return np.stack([steps_of_columns(matrix) for matrix in w.reshape(len(w), -1, w.shape[3])])
+
+
+def _in_steps(arrange: Callable[..., Array], steps: View, *arrays: Array) -> Array:
+    return np.rint(arrange(*arrays) / _read(steps)[:, None, None]).astype(np.int16)
+
+
+def _column_totals(w: Array) -> Array:
+    return np.pad(w.sum((1, 2), np.int32).ravel(), (0, SPARE)).view(np.float32)
+
+
+def _read(constant: View) -> Array:
+    assert constant.buffer.contents
+    return constant.buffer.contents()

@@ -1,0 +1,144 @@
+"""Calling the matrix kernel, for MatMul and convolutions alike."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nnrun.engine.backends.cpu.lowering.epilogue import Finish
+from nnrun.engine.backends.cpu.threads import SCRATCH
+from nnrun.engine.plan.memory import ceil_div
+from nnrun.engine.plan.views import FLOAT, Ints, View, grid
+from nnrun.engine.planning.builder import Draft
+from nnrun.graph import Array
+
+#: Bytes of A that a task keeps in the second-level cache while panels of B pass by.
+A_BLOCK = 192 << 10
+#: Each panel serves at least the first number of tiles, even if A then has to come from further away.
+BLOCK_TILES = 16, 42
+#: Small tasks even out threads that run at different speeds.
+TASKS_PER_THREAD = 12
+#: The most operations that are not worth sharing between threads.
+MIN_TASK = 1 << 16
+#: A task lists where its rows lie in the thread's scratch memory: 8 bytes each for A, C and the residual.
+MAX_TASK_ROWS = SCRATCH // 32
+
+
+class Rows(NamedTuple):
+    """The axes that make up a product's rows, and each operand's strides along them."""
+
+    shape: Sequence[int]
+    a: Sequence[int]
+    c: Sequence[int]
+    residual: Sequence[int]
+
+
+class Batches(NamedTuple):
+    """Likewise the axes along which B changes."""
+
+    shape: Sequence[int] = ()
+    a: Sequence[int] = ()
+    c: Sequence[int] = ()
+    residual: Sequence[int] = ()
+    b: Sequence[int] = ()
+    bias: Sequence[int] = ()
+
+
+class Cells(NamedTuple):
+    """What A and B hold, and for integers the `scaling` that `kernels.gemm` describes."""
+
+    kind: str = "float32"
+    scaling: tuple[View, ...] = ()
+
+    @property
+    def size(self) -> int:
+        """The numbers in each."""
+        return {"float32": 1, "bfloat16": 2, "int16": 2}.get(self.kind, 4)
+
+    def naming(self, routine: str) -> str:
+        return routine if self.size == 1 else f"{self.kind} {routine}"
+
+
+FLOATS = Cells()
+
+
+def even_rows(count: int, a_pitch: int, c_pitch: int) -> Rows:
+    """Those of plain matrices, without a residual."""
+    return Rows([count], [a_pitch], [c_pitch], [0])
+
+
+def panels(matrices: Array, width: int) -> Array:
+    """[..., depth, columns] as [..., panel, depth, width], filled up with zeros."""
+    *lead, depth, columns = matrices.shape
+    if columns % width:
+        matrices = np.pad(matrices, [(0, 0)] * (len(lead) + 1) + [(0, -columns % width)])
+    return matrices.reshape(*lead, depth, -1, width).swapaxes(-2, -3)
+
+
+def gemm(
+    draft: Draft,
+    a: View,
+    b: View,
+    c: View,
+    finish: Finish,
+    rows: Rows,
+    columns: int,
+    depth: int,
+    batches: Batches | None = None,
+    *,
+    taps: Ints = (0,),
+    row_count: Any = None,
+    cells: Cells = FLOATS,
+) -> None:
+    """C = finish(A @ B), where a row of A is `depth` cells at each of the `taps`, and B is in panels.
+
+    In a chain, `row_count` says how many of the rows each task has.
+    """
+    batches = batches or Batches()
+    count, height, steps = math.prod(batches.shape), math.prod(rows.shape), len(taps) * depth
+    block_rows, block_columns = _blocks(draft, count, height, columns, steps)
+    if row_count is not None:
+        block_rows = height
+    assert block_rows <= MAX_TASK_ROWS
+    draft.call(
+        f"gemm.{cells.kind}",
+        tasks=count * ceil_div(height, block_rows) * ceil_div(columns, block_columns),
+        work=2 * count * height * columns * steps,
+        a=a,
+        b=b,
+        c=c,
+        scaling=cells.scaling,
+        bias=finish.bias,
+        residual=finish.residual or 0,
+        epilogue=finish.epilogue,
+        batch_grid=grid(*batches),
+        row_grid=grid(*rows),
+        rows=height if row_count is None else row_count,
+        columns=columns,
+        taps=taps,
+        tap_count=len(taps),
+        depth=depth,
+        block_rows=block_rows,
+        block_columns=block_columns,
+        # Threads split the larger operand between them, and all read the other.
+        rows_outermost=int(height * depth > columns * steps),
+    )
+
+
+def _blocks(draft: Draft, count: int, rows: int, columns: int, steps: int) -> tuple[int, int]:
+    """The rows and columns of a task: few enough rows for the cache, and enough tasks for the threads."""
+    tile, (fewest, most) = draft.tile, BLOCK_TILES
+    panel_count, tile_count = ceil_div(columns, tile.width), ceil_div(rows, tile.rows)
+    tiles = min(max(A_BLOCK // (tile.rows * steps * FLOAT), fewest), most)
+    if tile_count > 4:
+        question = f"tiles per block for {count} of {rows}x{steps} by {steps}x{columns}"
+        tiles = int(draft.choose(question, *map(str, dict.fromkeys([tiles, 4, fewest, most]))))
+    # The blocks to cut each product into: by rows as the cache demands, or further if it is tall, and then by columns.
+    worthwhile = 2 * count * rows * columns * steps // MIN_TASK + 1
+    wanted = ceil_div(min(TASKS_PER_THREAD * draft.threads, worthwhile), count) if draft.threads > 1 else 1
+    row_blocks = ceil_div(tile_count, tiles)
+    if rows > columns:
+        row_blocks = max(row_blocks, min(wanted, tile_count // 4))
+    column_blocks = min(ceil_div(wanted, row_blocks), panel_count)
+    return ceil_div(tile_count, row_blocks) * tile.rows, ceil_div(panel_count, column_blocks) * tile.width

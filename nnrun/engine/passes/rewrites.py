@@ -1,0 +1,61 @@
+"""The rewrites that prepare a graph for running, once for all input shapes."""
+
+import ast
+from collections.abc import Set
+from typing import Any
+
+import numpy as np
+
+from nnrun.engine.passes.quantized import QUANTIZED, quantized_matmul
+from nnrun.graph import Graph, Node, Value
+from nnrun.ops import Emitter
+from nnrun.transforms.folding import CLEANUP, constant_folding
+from nnrun.transforms.recognition import RECOGNITION
+from nnrun.transforms.rewrite import Rule, rewrite, rule
+from nnrun.transforms.scales import SCALES
+
+
+@rule("Gemm(a, b, ...)")
+def gemm_as_matmul(g: Emitter, node: Node, a: Any, b: Any) -> Value | None:
+    y = node.outputs[0].tensor
+    if y.dtype != np.float32 or any(len(x.dims or ()) != 2 for x in (a.tensor, b.tensor, y)):
+        return None
+    options = node.attributes
+    a, b = (g.Transpose(x, perm=(1, 0)) if options[flag] else x for x, flag in ((a, "transA"), (b, "transB")))
+    product = g.Mul(g.MatMul(a, b), float(options["alpha"]))
+    if len(node.inputs) < 3 or not options["beta"]:
+        return product
+    return g.Add(product, g.Mul(node.inputs[2], float(options["beta"])))
+
+
+@rule("(GroupNormalization | InstanceNormalization)(x, scale, bias)")
+def group_norm_as_layer_norm(g: Emitter, node: Node, x: Value, scale: Value, bias: Value) -> Value | None:
+    y = node.outputs[0].tensor
+    if y.dtype != np.float32 or y.dims is None or y.ndim < 3 or not isinstance(y.shape[1], int) or 0 in y.shape:
+        return None
+    rows = g.Reshape(x, [0, node.attributes.get("num_groups", y.shape[1]), -1])
+    normal = g.Reshape(g.LayerNormalization(rows, 1.0, epsilon=node.attributes["epsilon"]), g.Shape(x))
+    per_channel = [-1, *[1] * (y.ndim - 2)]
+    return g.Add(g.Mul(normal, g.Reshape(scale, per_channel)), g.Reshape(bias, per_channel))
+
+
+LOWERING = [gemm_as_matmul, group_norm_as_layer_norm, *QUANTIZED]
+
+
+def rewritten(graph: Graph, fusion: bool, kept: Set[str]) -> Graph:
+    """No rule whose pattern names one of the `kept` operators applies, so that the user's code gets their layers."""
+
+    def allowed(*rules: Rule) -> list[Rule]:
+        return [each for each in rules if not kept or kept.isdisjoint(_names_in(each))]
+
+    # Weights that are stored in 4 bits grow eightfold when they are widened.
+    folding = constant_folding(growth=16, allowance=1 << 24)
+    if not fusion:
+        return rewrite(graph, allowed(folding, *CLEANUP, *LOWERING))
+    if any(node.op == "DequantizeLinear" for node in graph.walk()):
+        graph = rewrite(graph, allowed(quantized_matmul))  # before folding turns the weights into floats
+    return rewrite(graph, allowed(folding, *CLEANUP, *LOWERING, *SCALES, *RECOGNITION))
+
+
+def _names_in(rule: Rule) -> set[str]:
+    return {part.id for pattern in rule.patterns for part in ast.walk(pattern) if isinstance(part, ast.Name)}

@@ -1,0 +1,1 @@
+"""A plan, as pure data that holds no address."""

@@ -1,0 +1,67 @@
+"""One arena for all intermediate tensors."""
+
+import bisect
+import heapq
+from collections.abc import Iterable
+
+import numpy as np
+
+from nnrun.engine.plan.views import Buffer
+from nnrun.graph import Array
+from nnrun.graph.limits import require_within
+
+ALIGNMENT = 64
+
+
+def place(buffers: Iterable[Buffer]) -> int:
+    """Give each buffer the lowest start that is free for its lifetime, and return the arena's size."""
+    taken: list[tuple[int, int]] = []  # start and end, in order
+    releases: list[tuple[int, tuple[int, int]]] = []
+    size = 0
+    for buffer in sorted(buffers, key=lambda buffer: buffer.first):
+        while releases and releases[0][0] < buffer.first:
+            taken.remove(heapq.heappop(releases)[1])
+        buffer.start = 0
+        for start, end in taken:
+            if buffer.start + buffer.size <= start:
+                break
+            buffer.start = end
+        span = buffer.start, buffer.start + rounded_up(buffer.size, ALIGNMENT)
+        bisect.insort(taken, span)
+        heapq.heappush(releases, (buffer.last, span))
+        size = max(size, span[1])
+    return size
+
+
+def ceil_div(number: int, unit: int) -> int:
+    return (number + unit - 1) // unit
+
+
+def rounded_up(number: int, unit: int) -> int:
+    return ceil_div(number, unit) * unit
+
+
+def aligned_zeros(size: int) -> Array:
+    """Bytes that start on a cache line."""
+    memory = np.zeros(size + ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % ALIGNMENT :][:size]
+
+
+def aligned_copy(array: Array) -> Array:
+    copy = aligned_zeros(array.size * 4).view(np.float32).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+class Arena:
+    """Memory that grows to the largest plan that has run in it. What it holds lasts for one stage of one run."""
+
+    def __init__(self) -> None:
+        self.bytes = aligned_zeros(0)
+        self.address = self.bytes.ctypes.data
+
+    def reserve(self, size: int) -> None:
+        if size > self.bytes.size:
+            require_within("arena_bytes", size)
+            memory = aligned_zeros(size)
+            self.bytes, self.address = memory, memory.ctypes.data  # together, so that a Ctrl-C cannot part them

@@ -1,0 +1,241 @@
+"""Choosing which nodes run as one step. This happens per plan, when every shape is known.
+
+A fusion runs where its last node stood. Only that node's result may be needed outside it, which `_next` sees to.
+"""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from nnrun.engine.planning.expressions import Expression, expression
+from nnrun.engine.planning.info import Facts
+from nnrun.graph import Node, Value
+
+#: The operators that take an epilogue, with the axis of their results' channels.
+CHANNEL_AXIS = {"Conv": 1, "ConvTranspose": 1, "MatMul": -1, "MatMulInteger": -1}
+MAX_CHAIN = 12
+NO_CLIP = "clip", None, -math.inf, math.inf
+
+
+@dataclass
+class Fusion:
+    """One node, an elementwise chain, or a convolution or product with its epilogue, which applies in this order."""
+
+    nodes: list[Node]
+    #: Only an integer product has one, and it always does.
+    scale: Value | None = None
+    bias: Value | None = None
+    residual: Value | None = None
+    #: A function of the result and of numbers or per-channel constants.
+    activation: Expression = None
+
+    @property
+    def first(self) -> Node:
+        return self.nodes[0]
+
+    @property
+    def input(self) -> Value:
+        return self.nodes[0].operands[0]
+
+    @property
+    def result(self) -> Value:
+        return self.nodes[-1].outputs[0]
+
+    def parts(self) -> list["Fusion"]:
+        """What to run instead if no routine takes the whole."""
+        return [Fusion([node]) for node in self.nodes]
+
+
+@dataclass
+class Attention(Fusion):
+    """softmax(queries @ keys * factor + mask) @ values"""
+
+    factor: float = 1
+    mask: Value | None = None
+
+
+@dataclass(kw_only=True)
+class Separable(Fusion):
+    """A depthwise convolution, the pointwise one or MaxPool that follows it, and perhaps a pointwise one before it."""
+
+    expand: Fusion | None
+    depthwise: Fusion
+    last: Fusion
+
+    def parts(self) -> list[Fusion]:
+        if self.expand is None:
+            return [self.depthwise, self.last]
+        return [self.expand, replace(self, nodes=self.nodes[len(self.expand.nodes) :], expand=None)]
+
+
+def fused(nodes: list[Node], facts: Facts, apart: Collection[Node]) -> list[Fusion]:
+    """In running order. The nodes that are to stay `apart` join no others."""
+    fuser = _Fuser(facts)
+    fuser.taken.update(apart)
+    for node in nodes:
+        if node not in fuser.taken:
+            fuser.start_at(node)
+    by_last = fuser.by_last | {node: Fusion([node]) for node in apart}
+    return [by_last[node] for node in nodes if node in by_last]
+
+
+def is_depthwise(facts: Facts, node: Node) -> bool:
+    if node.op != "Conv":
+        return False
+    return 1 < node.attributes["group"] == facts.shape(node.operands[0])[1] == facts.shape(node.outputs[0])[1]
+
+
+def _is_pointwise(facts: Facts, node: Node) -> bool:
+    if node.op != "Conv" or node.attributes["group"] > 1 or any(node.attributes["pads"] or ()):
+        return False
+    return {*facts.shape(node.operands[1])[2:], *(node.attributes["strides"] or ())} == {1}
+
+
+class _Fuser:
+    """Meets the nodes in order. A fusion may take in later nodes, and withdraw earlier fusions to take in theirs."""
+
+    def __init__(self, facts: Facts) -> None:
+        self.facts = facts
+        self.by_last: dict[Node, Fusion] = {}
+        self.taken: set[Node] = set()
+
+    def start_at(self, node: Node) -> None:
+        if node.op == "MatMulInteger":
+            fusion = self._scaled_product(node) or Fusion([node])
+        elif node.op == "MaxPool" and self.facts.is_native(*node.outputs):
+            fusion = self._after_depthwise(Fusion([node]))
+        elif node.op not in CHANNEL_AXIS:
+            fusion = Fusion([*self._elementwise_sources(node), node])
+        elif not self.facts.is_native(*node.inputs, *node.outputs):
+            fusion = Fusion([node])
+        elif node.op != "MatMul":
+            fusion = self._after_depthwise(self._with_epilogue(Fusion([node])))
+        elif min(len(self.facts.shape(x)) for x in node.operands) < 2:
+            fusion = Fusion([node])  # a vector's axis is missing from the result
+        else:
+            fusion = self._attention(node) or self._with_epilogue(Fusion([node]))
+        self.taken.update(fusion.nodes)
+        self.by_last[fusion.nodes[-1]] = fusion
+
+    def _next(self, node: Node, *ops: str) -> Node | None:
+        """The only user of the node's result, if it is free, keeps the shape, and is one of the `ops`, if given."""
+        result = node.outputs[0]
+        user = self.facts.sole_user(result)
+        if user is None or user in self.taken or (ops and user.op not in ops):
+            return None
+        return user if self.facts.type(user.outputs[0]).dims == self.facts.type(result).dims else None
+
+    def _elementwise_sources(self, node: Node) -> list[Node]:
+        """Withdraw the chains that only this elementwise node needs, and give their nodes."""
+        sources: list[Node] = []
+        for value in node.operands if expression(self.facts, node) else ():
+            chain = self.by_last.get(value.producer) if value.producer else None
+            if chain is None or len(sources) + len(chain.nodes) >= MAX_CHAIN:
+                continue
+            if self._next(chain.nodes[-1]) is node and expression(self.facts, chain.first):
+                sources += self.by_last.pop(chain.nodes[-1]).nodes
+        return sources
+
+    def _with_epilogue(self, fusion: Fusion) -> Fusion:
+        """Take in the bias, the residual and the activation that follow, as far as they do."""
+        facts, first, shape = self.facts, fusion.first, self.facts.shape(fusion.result)
+        has_bias = first.op.startswith("Conv") and len(first.inputs) > 2
+
+        def is_per_channel(operand: Expression) -> bool:
+            if not isinstance(operand, Value):
+                return isinstance(operand, int | float)
+            aligned = (1,) * (len(shape) - len(facts.shape(operand))) + facts.shape(operand)
+            return facts.is_constant(operand) and facts.type(operand).size == aligned[CHANNEL_AXIS[first.op]]
+
+        while fusion.activation is None and (user := self._next(fusion.nodes[-1])):
+            added = _other_operand(user, fusion.result) if user.op == "Add" and not fusion.residual else None
+            if added and not has_bias and is_per_channel(added):
+                fusion.bias, has_bias = added, True
+            elif added and facts.shape(added) == shape and not is_depthwise(facts, first):
+                fusion.residual = added
+            else:
+                function = expression(facts, user)
+                if not (function and function[1] is fusion.result and all(map(is_per_channel, function[2:]))):
+                    break
+                fusion.activation = function
+            fusion.nodes.append(user)
+        return self._with_rounding(fusion)
+
+    def _with_rounding(self, fusion: Fusion) -> Fusion:
+        """Take in a quantisation that is undone at once, which is a clamp and a rounding."""
+        there = self._next(fusion.nodes[-1], "QuantizeLinear")
+        back = there and self._next(there, "DequantizeLinear")
+        if not (there and back):
+            return fusion
+        match fusion.activation or NO_CLIP, expression(self.facts, there), expression(self.facts, back):
+            case (
+                ("clip", _, float() | int() as low, float() | int() as high),
+                (_, (_, _, float() as step, float() | int() as zero), lowest, highest),
+                (_, _, *undoing),
+            ) if undoing == [step, zero] and 1e-30 < step < 1e30 and low <= high:
+                bounds = (min(max(bound, (lowest - zero) * step), (highest - zero) * step) for bound in (low, high))
+                fusion.activation = "round_to_step", ("clip", fusion.result, *map(float, bounds)), step
+                fusion.nodes += [there, back]
+        return fusion
+
+    def _after_depthwise(self, last: Fusion) -> Fusion:
+        """Join a pointwise convolution or a MaxPool to the depthwise convolution before it, if there is one."""
+        middle = self._source_of(last) if last.first.op == "MaxPool" or _is_pointwise(self.facts, last.first) else None
+        if middle is None or not is_depthwise(self.facts, middle.first):
+            return last
+        expand = self._source_of(middle)
+        if expand and (expand.residual or not _is_pointwise(self.facts, expand.first)):
+            expand = None
+        before = [part for part in (expand, middle) if part]
+        for part in before:
+            del self.by_last[part.nodes[-1]]
+        nodes = [node for part in (*before, last) for node in part.nodes]
+        return Separable(nodes, expand=expand, depthwise=middle, last=last)
+
+    def _source_of(self, fusion: Fusion) -> Fusion | None:
+        """The plain float32 fusion whose result is needed only as this one's input."""
+        producer = fusion.input.producer
+        source = self.by_last.get(producer) if producer and self.facts.sole_user(fusion.input) else None
+        return source if type(source) is Fusion and self.facts.is_native(*source.first.inputs) else None
+
+    def _scaled_product(self, first: Node) -> Fusion | None:
+        """An integer product with constant weights, whose result becomes float32 and is scaled by column."""
+        facts, (x, w, x_zero, w_zero) = self.facts, [*first.inputs, None, None][:4]
+        if not (x and w and all(map(facts.is_bytes, first.operands)) and facts.is_constant(w, w_zero)):
+            return None
+        if not len(facts.shape(x)) >= len(facts.shape(w)) == 2 or (x_zero and facts.type(x_zero).size > 1):
+            return None
+        cast = self._next(first, "Cast")
+        product = cast and self._next(cast, "Mul")
+        scale = cast and product and _other_operand(product, cast.outputs[0])
+        if not (cast and product and scale and facts.is_native(scale)):
+            return None
+        by_column = facts.type(scale).size == (1, *facts.shape(scale))[-1]
+        return self._with_epilogue(Fusion([first, cast, product], scale)) if by_column else None
+
+    def _attention(self, first: Node) -> Attention | None:
+        facts, found, shape = self.facts, Attention([first]), self.facts.shape(first.outputs[0])
+        if scaling := self._next(first, "Mul", "Div"):
+            _, *operands = expression(facts, scaling) or [None]
+            numbers = [number for number in operands[scaling.op == "Div" :] if isinstance(number, float)]
+            if not numbers or not 1e-30 < numbers[0] < 1e30:
+                return None
+            found.factor = numbers[0] if scaling.op == "Mul" else 1 / numbers[0]
+            found.nodes.append(scaling)
+        if (masking := self._next(found.nodes[-1], "Add")) and (mask := _other_operand(masking, found.result)):
+            found.mask = mask
+            found.nodes.append(masking)
+        softmax = self._next(found.nodes[-1], "Softmax")
+        if softmax is None or softmax.attributes["axis"] not in (-1, len(shape) - 1):
+            return None
+        last = facts.sole_user(softmax.outputs[0])
+        if last is None or last in self.taken or last.op != "MatMul" or last.inputs[1] is softmax.outputs[0]:
+            return None
+        if not facts.is_native(*last.inputs) or facts.shape(last.outputs[0])[:-1] != shape[:-1]:
+            return None
+        found.nodes += [softmax, last]
+        return found
+
+
+def _other_operand(node: Node, value: Value) -> Value | None:
+    return next((operand for operand in node.operands if operand is not value), None)

@@ -1,0 +1,52 @@
+"""What is known about the values of one stage, once its input shapes are."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from nnrun.engine.plan.views import Ints
+from nnrun.graph import Array, Node, TensorType, Type, Value
+
+FLOAT32 = np.dtype(np.float32)
+
+
+class Facts:
+    def __init__(
+        self, nodes: list[Node], types: dict[Value, Type], constants: dict[Value, Array], needed: Collection[Value]
+    ) -> None:
+        """`constants` follow from the shapes alone. `needed` values are wanted after the stage."""
+        self.types, self.constants, self.needed = types, constants, needed
+        self.users: dict[Value, list[Node]] = {}
+        for node in nodes:
+            for value in dict.fromkeys(filter(None, node.inputs)):
+                self.users.setdefault(value, []).append(node)
+
+    def type(self, value: Value) -> TensorType:
+        type = self.types.get(value, value.type)
+        return type if isinstance(type, TensorType) else TensorType()
+
+    def shape(self, value: Value) -> Ints:
+        return self.type(value).shape
+
+    def is_native(self, *values: Value | None) -> bool:
+        """Whether kernels can take these tensors: float32, and not empty."""
+        for type in map(self.type, filter(None, values)):
+            if type.dtype != FLOAT32 or not type.is_static or 0 in type.shape:
+                return False
+        return True
+
+    def is_bytes(self, value: Value) -> bool:
+        """Whether it is a tensor of 8-bit integers that the arena can hold as floats."""
+        type = self.type(value)
+        return type.dtype in (np.uint8, np.int8) and type.is_static and 0 not in type.shape
+
+    def is_constant(self, *values: Value | None) -> bool:
+        return all(value is None or value.weights is not None or value in self.constants for value in values)
+
+    def sole_user(self, value: Value) -> Node | None:
+        """The one node that needs this value, if there is just one."""
+        users = self.users.get(value, ())
+        return users[0] if len(users) == 1 and value not in self.needed else None
+
+    def array(self, constant: Value) -> Array:
+        return constant.weights.array() if constant.weights else self.constants[constant]

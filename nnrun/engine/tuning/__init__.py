@@ -1,0 +1,1 @@
+"""The search for the quickest routines, and the recipes that keep its choices."""

@@ -1,0 +1,111 @@
+"""Finding the quickest answer to each question that routines ask."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+
+from nnrun.engine.runtime.program import Program
+from nnrun.graph import Array, Data, StepTime
+from nnrun.ops import State
+
+Choices: TypeAlias = dict[str, str]
+#: The seconds that each step of a run took, by the name of its first output.
+Times: TypeAlias = dict[str, float]
+
+#: To replace the usual answer, another must save this share of the median time, and win this share of the rounds.
+LEAST_GAIN, LEAST_WINS = 0.03, 0.8
+
+
+@dataclass
+class Question:
+    answers: Sequence[str] = ()
+    #: The names of the tensors that the steps which ask it compute.
+    scope: set[str] = field(default_factory=set)
+
+
+@dataclass
+class Search:
+    """An answer can raise further questions, so they are settled in passes, each step's in the order it asks them.
+
+    A pass tries one question of every step at once: its first program has all their usual answers, the second all
+    their second ones, and so on. The programs take turns, so that a change in the machine's load meets them all.
+    """
+
+    program_for: Callable[[Choices], Program]
+    feed: Sequence[Data]
+    rounds: int
+    choices: Choices = field(default_factory=dict)
+    settled: set[str] = field(default_factory=set)
+
+    def passes(self) -> Iterator[int]:
+        """Fills `choices`, and gives the number of questions that each pass has settled."""
+        while trials := self._next_trials(usual := self._started({})):
+            programs = [usual] + [
+                self._started({text: each.answers[index] for text, each in trials.items() if index < len(each.answers)})
+                for index in range(1, max(len(each.answers) for each in trials.values()))
+            ]
+            asked, times = [_questions(program) for program in programs], self._timed(programs)
+            for text, question in trials.items():
+                # An answer may merge steps or split them, and then all of those count on every side.
+                scope = question.scope.union(*(each[text].scope for each in asked if text in each))
+                rows = times[: len(question.answers)]
+                seconds = np.array([[sum(run.get(name, 0) for name in scope) for run in row] for row in rows])
+                if best := _clear_winner(seconds):
+                    self.choices[text] = question.answers[best]
+            self.settled.update(trials)
+            yield len(trials)
+
+    def whole_runs(self) -> tuple[float, float]:
+        """The median seconds of all steps together, without the choices and with them."""
+        programs = [self.program_for({}), self.program_for(self.choices)]
+        for program in programs:
+            program.run(self.feed, State())
+        before, after = (float(np.median([sum(run.values()) for run in row])) for row in self._timed(programs))
+        return before, after
+
+    def _started(self, trial: Choices) -> Program:
+        program = self.program_for(self.choices | trial)
+        program.run(self.feed, State())
+        return program
+
+    def _next_trials(self, program: Program) -> dict[str, Question]:
+        trials, taken = {}, set[str]()
+        for text, question in _questions(program).items():
+            if text not in self.settled and len(question.answers) > 1:
+                if taken.isdisjoint(question.scope):
+                    trials[text] = question
+                taken |= question.scope
+        return trials
+
+    def _timed(self, programs: list[Program]) -> list[list[Times]]:
+        """For each program, and each round."""
+        times: list[list[Times]] = [[] for _ in programs]
+        for round in range(self.rounds):
+            for index in np.roll(range(len(programs)), round):
+                times[index].append(_time(programs[index], self.feed))
+        return times
+
+
+def _time(program: Program, feed: Sequence[Data]) -> Times:
+    steps: list[StepTime] = []
+    program.run(feed, State(), steps)
+    return {next(iter(timed.step.outputs), ""): timed.end - timed.start for timed in steps}
+
+
+def _questions(program: Program) -> Mapping[str, Question]:
+    questions: defaultdict[str, Question] = defaultdict(Question)
+    for group in (group for plan in program.plans for group in plan.groups):
+        for text, answers in group.questions.items():
+            questions[text].answers = answers
+            questions[text].scope.update(node.outputs[0].name for node in group.nodes)
+    return dict(questions)
+
+
+def _clear_winner(seconds: Array) -> int:
+    """The row that is clearly quicker than the first, or else 0. A column is a round."""
+    medians = np.median(seconds, axis=1)
+    is_clear = (medians < (1 - LEAST_GAIN) * medians[0]) & (np.mean(seconds < seconds[0], axis=1) >= LEAST_WINS)
+    return int(np.argmin(np.where(is_clear, medians, np.inf)))

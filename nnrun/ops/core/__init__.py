@@ -1,0 +1,1 @@
+"""What all operators share: their registry, type inference, evaluation and the building of graphs."""

@@ -1,0 +1,1 @@
+"""Arithmetic, logic, reductions, matrices and signals."""

@@ -1,0 +1,1 @@
+"""Classical machine learning, on tables and text."""
