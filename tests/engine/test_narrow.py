@@ -6,7 +6,7 @@ import pytest
 
 import nnrun
 from nnrun.engine.backends.cpu.lowering import narrow
-from nnrun.engine.passes.scales import steps_of_columns
+from nnrun.engine.passes.scales import scales_of_columns
 from nnrun.engine.runtime import engine
 from tests.engine.cases import CASES, concatenated, integers, requantized
 from tests.engine.test_routines import check
@@ -17,7 +17,7 @@ F32 = np.dtype("float32")
 
 def only_instruction(monkeypatch, kind):
     for module in narrow, engine:
-        monkeypatch.setattr(module, "is_native", lambda _, cell: cell == kind)
+        monkeypatch.setattr(module, "has_isa", lambda _, cell: cell == kind)
 
 
 def routines(session):
@@ -58,9 +58,9 @@ def test_parts_with_different_steps_stay_floats():
 
 def test_each_column_s_step_is_found():
     steps = np.float32([1e-9, 0.0371, 3, 1e12])
-    np.testing.assert_allclose(steps_of_columns(integers(200, 4) * steps), steps, rtol=1e-6)
+    np.testing.assert_allclose(scales_of_columns(integers(200, 4) * steps), steps, rtol=1e-6)
     odd_ones = np.float32([[0, 1, 1, 1], [0, np.pi, np.inf, np.nan], [0, np.e, 2, 2]])
-    np.testing.assert_array_equal(steps_of_columns(odd_ones), [1, np.nan, np.nan, np.nan])
+    np.testing.assert_array_equal(scales_of_columns(odd_ones), [1, np.nan, np.nan, np.nan])
 
 
 def rounded(x):

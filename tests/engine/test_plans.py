@@ -119,7 +119,7 @@ def test_a_long_chain_of_concatenations_needs_no_deep_recursion():
 
 def test_plans_are_reused_and_bounded(monkeypatch):
     made, make_plan = [], program.make_plan
-    monkeypatch.setattr(program, "MAX_STAGES", 3)
+    monkeypatch.setattr(program, "MAX_PARTITIONS", 3)
     monkeypatch.setattr(program, "make_plan", lambda *arguments: made.append(1) or make_plan(*arguments))
     session = nnrun.Session(model_of(lambda g, x: g.Relu(x), x=VECTOR))
     for size, plans in (1, 1), (900, 2), (1, 2), (3, 3), (4, 4), (1, 4), (900, 5):

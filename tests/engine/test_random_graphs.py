@@ -8,7 +8,7 @@ import pytest
 import nnrun
 from nnrun.engine.backends.cpu.lowering.conv import separable
 from nnrun.engine.plan import memory
-from nnrun.engine.planning.builder import Draft
+from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.graph import MAIN, Dim, Network, TensorType
 from nnrun.ops import interpret
 from tests.engine.growing import random_graph
@@ -19,7 +19,7 @@ from tests.support import assert_close, model_of, noise
 def test_compiled_equals_reference(seed, monkeypatch):
     """Any tuning must be right, even with tiny bands, and no result may depend on what the arena held before."""
     choose, reserve = random.Random(seed).choice, memory.Arena.reserve
-    monkeypatch.setattr(Draft, "choose", lambda self, question, *answers: choose(answers))
+    monkeypatch.setattr(PlanBuilder, "choose", lambda self, knob, *candidates: choose(candidates))
     monkeypatch.setattr(separable, "BAND", choose([1, 4096]))
     monkeypatch.setattr(separable, "EXPANDED_BAND", choose([1, 8192]))
     monkeypatch.setattr(memory.Arena, "reserve", lambda self, size: (reserve(self, size), self.bytes.fill(255)))

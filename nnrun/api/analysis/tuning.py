@@ -45,12 +45,12 @@ def tune(
             raise UnsupportedError("Tuning chooses between compiled kernels, and none are in use. See `nnrun devices`.")
         feed = checked_feed(model.inputs, as_feed(model, inputs))
         # With packed weights of its own, so that those of the losers neither outlive it nor enter the cache.
-        prepared = Prepared(prepared_for(model._graph, engine.settings.fusion, engine.own).graph)
+        prepared = Prepared(prepared_for(model._graph, engine.settings.fusion, engine.custom).graph)
         search = Search(partial(engine.compiled, prepared), feed, rounds)
         for number, count in enumerate(search.passes(), 1):
             log.info("Pass %d timed the candidates for %s.", number, plural(count, "choice"))
         choices = _confirmed(search)
-        earlier = {text: answer for text, answer in _earlier(model, engine).items() if text not in search.settled}
+        earlier = {knob: candidate for knob, candidate in _earlier(model, engine).items() if knob not in search.settled}
         kernels = engine.library.entries() if embed_kernels else {}
     return model.with_metadata(tuning=Tuning(host_cpu(), engine.threads, earlier | choices, kernels).to_json())
 

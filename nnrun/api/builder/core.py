@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from nnrun.api.builder.graph_builder import Draft, Operand, Tensor, finished
+from nnrun.api.builder.graph_builder import GraphBuilder, Operand, Tensor, finished
 from nnrun.api.model.loading import Origin
 from nnrun.api.model.model import Model
 from nnrun.graph import MAIN, STRING, Dim, Graph, Layer, Network, TensorType, Value, dtype_named
@@ -54,7 +54,7 @@ class Core:
         if layout not in CHANNELS_LAST:
             raise InputError(f"The layout must be 'nchw' or 'nhwc', not {layout!r}.")
         self._name, self._layout = name, layout
-        self._g = Draft()
+        self._g = GraphBuilder()
         self._outputs: dict[str, Value] = {}
         self._origin = Origin()
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnrun.api.builder.core import Core, layer
-from nnrun.api.builder.graph_builder import Draft, Operand, Tensor
+from nnrun.api.builder.graph_builder import GraphBuilder, Operand, Tensor
 
 FLOAT32 = np.dtype(np.float32)
 
@@ -60,14 +60,14 @@ class Detection(Core):
         return g.Where(g.Unsqueeze(found, [2]), g.Gather(corners, box), 0.0), classes, score, count
 
 
-def _corners(g: Draft, offsets: Tensor, anchors: Tensor) -> Tensor:
+def _corners(g: GraphBuilder, offsets: Tensor, anchors: Tensor) -> Tensor:
     (shift, growth), (centre, size) = (g.Split(each, [2, 2], axis=1, outputs=2) for each in (offsets, anchors))
     centre, half = g.Add(g.Mul(shift, size), centre), g.Mul(g.Exp(growth), g.Mul(size, 0.5))
     return g.Concat(g.Sub(centre, half), g.Add(centre, half), axis=1)
 
 
 def _survivors(
-    g: Draft, corners: Tensor, scores: Tensor, per_class: int, thresholds: Sequence[np.ndarray], limit: int
+    g: GraphBuilder, corners: Tensor, scores: Tensor, per_class: int, thresholds: Sequence[np.ndarray], limit: int
 ) -> tuple[Tensor, Tensor, Tensor]:
     """For each of `limit` places, best first: a class, a box, and whether the place is taken at all."""
     scores = g.Unsqueeze(scores, [0])

@@ -48,7 +48,7 @@ class Tensor:
 Operand: TypeAlias = Tensor | ArrayLike
 
 
-class Draft:
+class GraphBuilder:
     """An Emitter that takes and gives Tensors, and that forgets a layer which fails halfway."""
 
     def __init__(self) -> None:

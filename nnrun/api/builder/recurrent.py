@@ -7,12 +7,12 @@ from typing import Any, Literal
 import numpy as np
 
 from nnrun.api.builder.core import Core, layer
-from nnrun.api.builder.graph_builder import Draft, Operand, Tensor
+from nnrun.api.builder.graph_builder import GraphBuilder, Operand, Tensor
 from nnrun.graph import Dim, TensorType
 
 #: A scale and a zero point.
 Quantization = tuple[float, int]
-ACTIVATIONS: dict[str, Callable[[Draft, Tensor], Tensor]] = {
+ACTIVATIONS: dict[str, Callable[[GraphBuilder, Tensor], Tensor]] = {
     "tanh": lambda g, x: g.Tanh(x),
     "sigmoid": lambda g, x: g.Sigmoid(x),
     "relu": lambda g, x: g.Relu(x),
@@ -122,7 +122,7 @@ class Recurrent(Core):
         return g.QuantizeLinear(hidden, *steps[1]), state
 
 
-def _checked(g: Draft, cell: LstmCell, x: Tensor) -> Any:
+def _checked(g: GraphBuilder, cell: LstmCell, x: Tensor) -> Any:
     """The cell with a tensor for each of its arrays, all of the right shapes."""
     g.require_real(x)
     weights, projection = g.like(x, cell.weights, "weights"), g.like(x, cell.projection, "projection")
@@ -147,7 +147,7 @@ def _checked(g: Draft, cell: LstmCell, x: Tensor) -> Any:
     return replace(cell, **tensors)
 
 
-def _initial(g: Draft, cell: Any, x: Tensor, batch_axis: int, hidden: Any, state: Any) -> list[Tensor]:
+def _initial(g: GraphBuilder, cell: Any, x: Tensor, batch_axis: int, hidden: Any, state: Any) -> list[Tensor]:
     _, units, outputs = cell.recurrent_weights.shape
     tensors = []
     for role, given, size in (("hidden", hidden, outputs), ("state", state, units)):
@@ -158,7 +158,7 @@ def _initial(g: Draft, cell: Any, x: Tensor, batch_axis: int, hidden: Any, state
     return tensors
 
 
-def _step(g: Draft, cell: Any, x: Tensor, hidden: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+def _step(g: GraphBuilder, cell: Any, x: Tensor, hidden: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
     def gate(index: int, peeked: Tensor | None = None) -> Tensor:
         """Gates are counted from the end, since the first may be missing."""
         y = g.Gemm(x, g.Gather(cell.weights, index), transB=1)
@@ -187,7 +187,7 @@ def _is_plain(cell: Any) -> bool:
     return extras == (None,) * 3 and cell.weights.shape[0] == 4 and cell.activation == "tanh" and not cell.state_clip
 
 
-def _run_operator(g: Draft, cell: Any, x: Tensor, hidden: Tensor, state: Tensor) -> list[Tensor]:
+def _run_operator(g: GraphBuilder, cell: Any, x: Tensor, hidden: Tensor, state: Tensor) -> list[Tensor]:
     units = g.fixed(cell.weights.shape[1], "the number of units")
 
     def reordered(stacked: Tensor, *rest: int) -> Tensor:
@@ -201,7 +201,7 @@ def _run_operator(g: Draft, cell: Any, x: Tensor, hidden: Tensor, state: Tensor)
     return [g.Squeeze(outputs, [1]), hidden, state]
 
 
-def _run_scan(g: Draft, cell: Any, x: Tensor, hidden: Tensor, state: Tensor) -> list[Tensor]:
+def _run_scan(g: GraphBuilder, cell: Any, x: Tensor, hidden: Tensor, state: Tensor) -> list[Tensor]:
     def body(hidden: Tensor, state: Tensor, row: Tensor) -> list[Tensor]:
         hidden, state = _step(g, cell, row, hidden, state)
         return [hidden, state, hidden]

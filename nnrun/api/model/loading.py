@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from nnrun.api.model.cache.compiled import CompiledModel
 from nnrun.api.model.cache.entry import size_limit
-from nnrun.api.model.cache.identity import has_own_operators
+from nnrun.api.model.cache.identity import has_custom_operators
 from nnrun.api.model.hub import download
 from nnrun.container import Header, Password, Protection
 from nnrun.container.header import HEADER_SIZE
@@ -65,7 +65,7 @@ def _is_cacheable(source: Source) -> bool:
     """Only what is mapped from files, and is neither protected nor secret."""
     is_mapped = isinstance(source.data, mmap.mmap)
     has_files = source.weights is None or (isinstance(source.weights, Path) and source.watch(source.weights))
-    if not (is_mapped and has_files and size_limit()) or has_own_operators():
+    if not (is_mapped and has_files and size_limit()) or has_custom_operators():
         return False
     return format_of(source) != "nnr" or _header(source).protection is Protection.NONE
 

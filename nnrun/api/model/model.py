@@ -65,7 +65,7 @@ class Model:
     @property
     def tuning(self) -> dict[str, Any]:
         """The recipe that `tune` made, as JSON data. Empty if there is none."""
-        if self.is_secret:  # its questions tell the layers' shapes
+        if self.is_secret:  # its knobs tell the layers' shapes
             self._reveal("show its tuning")
         return copy.deepcopy(self._outline.tuning)
 

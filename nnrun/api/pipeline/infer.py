@@ -9,7 +9,7 @@ import numpy as np
 
 from nnrun.api.pipeline.batches import can_join, is_single, joined, share_of
 from nnrun.api.pipeline.inputs import Input, Item, Reader, Source, sources
-from nnrun.api.pipeline.prefetch import WORKERS, map_ahead
+from nnrun.api.pipeline.prefetch import WORKERS, prefetched
 from nnrun.api.pipeline.results import Result, Scene
 from nnrun.api.session.arguments import ModelLike, as_model
 from nnrun.api.session.session import Session
@@ -95,7 +95,7 @@ class Job:
             self._traced = [value.name for node in model._graph.nodes for value in node.outputs]
 
     def over(self, sources: Iterable[Source]) -> Outcomes:
-        with closing(map_ahead(self._read, sources, 2 * WORKERS + (self.batch or 0))) as items:
+        with closing(prefetched(self._read, sources, 2 * WORKERS + (self.batch or 0))) as items:
             yield from self.outcomes(items)
 
     def outcomes(self, items: Iterable[Item | Error]) -> Outcomes:

@@ -13,7 +13,7 @@ Made = TypeVar("Made")
 WORKERS = min(8, os.cpu_count() or 1)
 
 
-def map_ahead(function: Callable[[Given], Made], items: Iterable[Given], lead: int) -> Generator[Made, None, None]:
+def prefetched(function: Callable[[Given], Made], items: Iterable[Given], lead: int) -> Generator[Made, None, None]:
     """Like `map`, with up to `lead` calls under way or done before their turn.
 
     A thread of its own draws the items, so a result is handed over even while the next item is slow to come.

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
-from nnrun.api.model.cache.identity import has_own_operators
+from nnrun.api.model.cache.identity import has_custom_operators
 from nnrun.api.model.model import Model, PathLike
 from nnrun.api.session.buffers import apart_from, checked_buffers, fill
 from nnrun.api.session.feed import checked_feed
@@ -48,7 +48,7 @@ class Session:
         if isinstance(affinity, int):
             raise InputError(f"The affinity is a list of cores, such as [{affinity}].")
         #: The cache has the graph in one form only.
-        self._compiled = model._compiled if fusion and not reference and not has_own_operators() else None
+        self._compiled = model._compiled if fusion and not reference and not has_custom_operators() else None
         if not (self._compiled and self._compiled.is_stored):
             with model._discreetly("run on this nnrun"):
                 require_runnable(model._graph)
@@ -173,7 +173,7 @@ class Session:
         graph = self.model._graph if outputs is None else with_outputs(self.model._graph, list(outputs))
         if not natively:
             return self._engine.interpreted(graph)
-        return self._engine.compiled(prepared_for(graph, self._settings.fusion, self._engine.own), self._choices)
+        return self._engine.compiled(prepared_for(graph, self._settings.fusion, self._engine.custom), self._choices)
 
     def _tuned_choices(self) -> Mapping[str, str]:
         """A recipe that was asked for must be valid, but the model's own may be passed over."""

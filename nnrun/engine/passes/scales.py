@@ -8,20 +8,20 @@ from nnrun.graph import Array
 MAX_INTEGER_DEPTH = 2**31 // 255**2
 
 
-def steps_of_columns(w: Array) -> Array:
-    """For each column, the step of which all its weights are whole multiples, up to 255. NaN where none is found.
+def scales_of_columns(w: Array) -> Array:
+    """For each column, the scale of which all its weights are whole multiples, up to 255. NaN where none is found.
 
-    Formats spell quantised weights in many ways, and scales get folded into them, but this always shows.
+    Formats spell quantised weights in many ways, and factors get folded into them, but this always shows.
     """
     sizes = np.sort(np.abs(np.ascontiguousarray(w.T)))
     largest, gaps = sizes[:, -1:], np.diff(sizes, prepend=np.float32(0))
-    steps = np.where(largest > 0, np.nan, np.float32(1))
+    scales = np.where(largest > 0, np.nan, np.float32(1))
     with np.errstate(all="ignore"):
         least = gaps.min(1, keepdims=True, initial=np.inf, where=gaps > largest / 512)
-        for parts in range(1, 9):  # among few weights, even the closest two may be several steps apart
-            rest = np.flatnonzero(np.isnan(steps))
+        for parts in range(1, 9):  # among few weights, even the closest two may be several integers apart
+            rest = np.flatnonzero(np.isnan(scales))
             counts = np.rint(largest[rest] / least[rest] * parts)
             multiples = sizes[rest] / largest[rest] * counts
             fits = (np.abs(multiples - np.rint(multiples)).max(1, keepdims=True) < 1e-4) & (counts <= 255)
-            steps[rest] = np.where(fits, largest[rest] / counts, np.nan)
-    return np.where(np.isfinite(largest), steps, np.nan).ravel()
+            scales[rest] = np.where(fits, largest[rest] / counts, np.nan)
+    return np.where(np.isfinite(largest), scales, np.nan).ravel()

@@ -54,7 +54,7 @@ def aligned_copy(array: Array) -> Array:
 
 
 class Arena:
-    """Memory that grows to the largest plan that has run in it. What it holds lasts for one stage of one run."""
+    """Memory that grows to the largest plan that has run in it. What it holds lasts for one partition of one run."""
 
     def __init__(self) -> None:
         self.bytes = aligned_zeros(0)

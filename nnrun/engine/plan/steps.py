@@ -18,7 +18,7 @@ class Kernel(NamedTuple):
 
 
 @dataclass
-class Call:
+class Launch:
     """Native work. A kernel gets an int as it is, and the address of a View, a Kernel or a tuple.
 
     A tuple may hold any of these, and floats. In a chain, an argument may also be an array with an int for each task.
@@ -28,14 +28,14 @@ class Call:
     tasks: int
     arguments: dict[str, Any]
     #: Roughly the number of floating-point operations, to bound the time until Python has control again.
-    work: int = 0
+    flops: int = 0
     #: For a chain: the calls that each task makes, and the bytes of their temporaries.
-    links: list["Call"] = field(default_factory=list)
+    links: list["Launch"] = field(default_factory=list)
     local_bytes: int = 0
 
 
 @dataclass
-class Put:
+class CopyIn:
     """Copy a value that Python holds into the arena."""
 
     value: Value
@@ -45,15 +45,15 @@ class Put:
 
 
 @dataclass
-class Take:
-    """Copy a value out of the arena, or a constant, for the caller or for a later stage."""
+class CopyOut:
+    """Copy a value out of the arena, or a constant, for the caller or for a later partition."""
 
     value: Value
     source: Source
 
 
 @dataclass
-class Evaluate:
+class Fallback:
     """Run a node's reference."""
 
     node: Node
@@ -65,7 +65,7 @@ class Evaluate:
     drops: list[Value] = field(default_factory=list)
 
 
-Action: TypeAlias = Call | Put | Take | Evaluate
+Action: TypeAlias = Launch | CopyIn | CopyOut | Fallback
 
 
 @dataclass
@@ -78,12 +78,12 @@ class Group:
     view: View | None
     #: The number of the plan's actions up to and including this step's.
     end: int
-    #: What its routine asked `Draft.choose`, with the possible answers.
-    questions: dict[str, Sequence[str]]
+    #: Those that its routine passed to `PlanBuilder.choose`, with their candidates.
+    knobs: dict[str, Sequence[str]]
 
 
 @dataclass(eq=False)
-class Work:
+class Subgraph:
     """Nodes to plan, with all that is known about the values that they start from."""
 
     nodes: list[Node]
@@ -94,11 +94,11 @@ class Work:
 
 @dataclass
 class Plan:
-    """One stage of a run. It goes as far as shapes are known, and leaves the `rest` until `surprises` are."""
+    """One partition of a run. It goes as far as shapes are known. The `rest` waits for the `dynamic` values."""
 
     actions: list[Action]
     groups: list[Group]
     types: dict[Value, Type]
     arena_bytes: int
-    surprises: list[Value]
-    rest: Work | None
+    dynamic: list[Value]
+    rest: Subgraph | None

@@ -128,15 +128,15 @@ def merged_axes(shape: Sequence[int], *strides: Sequence[int]) -> list[list[int]
     return axes
 
 
-class Grid(Ints):
-    """Merged axes as `kernels.grids` describes them. Unlike a call's other tuples, it holds nothing but integers."""
+class LoopNest(Ints):
+    """Merged axes as `kernels.loops` describes them. Unlike a call's other tuples, it holds nothing but integers."""
 
 
-def grid(*shape_and_strides: Sequence[int]) -> Grid:
-    return _grid(*map(tuple, shape_and_strides))
+def loop_nest(*shape_and_strides: Sequence[int]) -> LoopNest:
+    return _loop_nest(*map(tuple, shape_and_strides))
 
 
 @functools.lru_cache(256)  # a network repeats its shapes
-def _grid(shape: Ints, *strides: Ints) -> Grid:
+def _loop_nest(shape: Ints, *strides: Ints) -> LoopNest:
     axes = merged_axes(shape, *strides) or [[1, *[0] * len(strides)]]
-    return Grid((len(axes), len(strides), *itertools.chain.from_iterable(axes)))
+    return LoopNest((len(axes), len(strides), *itertools.chain.from_iterable(axes)))

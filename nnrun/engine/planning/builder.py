@@ -9,11 +9,11 @@ import numpy as np
 
 from nnrun.engine.backends.cpu.target import TileShape
 from nnrun.engine.plan.memory import ALIGNMENT, aligned_copy, rounded_up
-from nnrun.engine.plan.steps import Action, Call, Evaluate, Put, Source
+from nnrun.engine.plan.steps import Action, CopyIn, Fallback, Launch, Source
 from nnrun.engine.plan.views import Buffer, Ints, View, dense_strides, new_view
-from nnrun.engine.planning.info import Facts
+from nnrun.engine.planning.info import GraphInfo
 from nnrun.engine.planning.placement import Placement
-from nnrun.engine.runtime.custom import OwnRoutines
+from nnrun.engine.runtime.custom import CustomRoutines
 from nnrun.graph import Array, Node, Type, Value
 
 
@@ -27,21 +27,21 @@ class Resources:
     fusion: bool
     #: Weights as routines have rearranged them.
     packed: MutableMapping[Hashable, Array] = field(default_factory=dict)
-    #: A tuning recipe: the answer to each question that `Draft.choose` may be asked.
+    #: A tuning recipe: the candidate to take for each knob of `PlanBuilder.choose`.
     choices: Mapping[str, str] = field(default_factory=dict)
-    own: OwnRoutines = field(default_factory=dict)
+    custom: CustomRoutines = field(default_factory=dict)
     precision: str = "f32"
 
 
 @dataclass
 class Chain:
-    """The calls of an open `Draft.chained`, and the bytes of their temporaries."""
+    """The calls of an open `PlanBuilder.chained`, and the bytes of their temporaries."""
 
-    links: list[Call] = field(default_factory=list)
+    links: list[Launch] = field(default_factory=list)
     memory: int = 0
 
 
-class Draft(Facts):
+class PlanBuilder(GraphInfo):
     def __init__(
         self,
         resources: Resources,
@@ -58,8 +58,8 @@ class Draft(Facts):
         self.views: dict[Value, View] = {}
         #: Values that Python holds, and that have been put in the arena as well.
         self.held: set[Value] = set()
-        #: The questions asked since the last group was planned, each with its possible answers.
-        self.questions: dict[str, Sequence[str]] = {}
+        #: The knobs met since the last group was planned, each with its candidates.
+        self.knobs: dict[str, Sequence[str]] = {}
         self._shared: dict[Hashable, View] = {}
         self._chain: Chain | None = None
 
@@ -68,11 +68,11 @@ class Draft(Facts):
         assert self.resources.tile
         return self.resources.tile
 
-    def choose(self, question: str, *answers: str) -> str:
-        """The first answer, unless tuning found another to be quicker. Questions name shapes, never layers."""
-        self.questions[question] = answers
-        chosen = self.resources.choices.get(question)
-        return chosen if chosen in answers else answers[0]
+    def choose(self, knob: str, *candidates: str) -> str:
+        """The first candidate, unless tuning found another to be quicker. Knobs name shapes, never layers."""
+        self.knobs[knob] = candidates
+        chosen = self.resources.choices.get(knob)
+        return chosen if chosen in candidates else candidates[0]
 
     def reader(self, constant: Value) -> Callable[[], Array]:
         return self._prepared("as it is", [constant], lambda array: array)
@@ -93,7 +93,7 @@ class Draft(Facts):
         return View(Buffer(0, lambda: integers), 0, (), ())
 
     def is_at_hand(self, value: Value) -> bool:
-        """An earlier stage hands on only the values that this one's nodes name."""
+        """An earlier partition hands on only the values that this one's nodes name."""
         return value in self.users or value in self.views
 
     def view(self, value: Value) -> View:
@@ -106,7 +106,7 @@ class Draft(Facts):
             else:
                 self.views[value] = self.temporary(shape)
                 self.held.add(value)
-                self.add(Put(value, self.views[value]), self.views[value])
+                self.add(CopyIn(value, self.views[value]), self.views[value])
         return self.views[value]
 
     def temporary(self, shape: Ints, order: Sequence[int] | None = None) -> View:
@@ -130,8 +130,8 @@ class Draft(Facts):
             self._shared[key] = make()
         return self._shared[key]
 
-    def call(self, kernel: str, tasks: int, work: int, **arguments: Any) -> None:
-        call = Call(kernel, tasks, arguments, work)
+    def call(self, kernel: str, tasks: int, flops: int, **arguments: Any) -> None:
+        call = Launch(kernel, tasks, arguments, flops)
         if self._chain:
             self._chain.links.append(call)
         else:
@@ -147,14 +147,14 @@ class Draft(Facts):
         self._chain = chain = Chain()
         yield
         self.threads, self._chain = threads, None
-        work = tasks * sum(link.work for link in chain.links)
-        call = Call("chain.chain", tasks, {}, work, chain.links, chain.memory)
+        flops = tasks * sum(link.flops for link in chain.links)
+        call = Launch("chain.chain", tasks, {}, flops, chain.links, chain.memory)
         self.add(call, tuple(tuple(link.arguments.values()) for link in chain.links))
 
     def evaluate(self, node: Node, function: Callable[..., Any] | None = None) -> None:
         sources = [x and self._source(x) for x in node.inputs]
         types = [type if type.is_static else None for type in map(self.type, node.outputs)]
-        self.add(Evaluate(node, sources, types, function), tuple(sources))
+        self.add(Fallback(node, sources, types, function), tuple(sources))
 
     def _source(self, value: Value) -> Source:
         if self.is_constant(value):

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nnrun.engine.planning.info import Facts
+from nnrun.engine.planning.info import GraphInfo
 from nnrun.graph import Node, Value
 
 Expression: TypeAlias = Any
@@ -41,7 +41,7 @@ def _elu(x: Expression, alpha: float) -> Expression:
 
 
 def quantized(x: Expression, scale: Expression, zero_point: Expression, dtype: Any) -> Expression:
-    return "saturate", ("to_steps", x, scale, zero_point or 0), int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+    return "saturate", ("quantize", x, scale, zero_point or 0), int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
 
 
 #: Each takes a node's inputs and attributes, and gives None for a form that it does not cover.
@@ -50,7 +50,7 @@ EXPRESSIONS: dict[str, Callable[..., Expression]] = {
     "Add": _applying("add"),
     "Cast": lambda x, **_: ("multiply", x, 1),
     "Clip": _clip,
-    "DequantizeLinear": lambda x, scale, zero_point=None, **_: ("from_steps", x, scale, zero_point or 0),
+    "DequantizeLinear": lambda x, scale, zero_point=None, **_: ("dequantize", x, scale, zero_point or 0),
     "Div": _applying("divide"),
     "Elu": _elu,
     "Erf": _applying("erf"),
@@ -79,35 +79,35 @@ EXPRESSIONS: dict[str, Callable[..., Expression]] = {
 }
 
 
-def expression(facts: Facts, node: Node) -> Expression:
+def expression(info: GraphInfo, node: Node) -> Expression:
     """The node in terms of its inputs, with numbers for constants of one element. None if no kernel computes it."""
-    if node.op not in EXPRESSIONS or not _has_native_types(facts, node):
+    if node.op not in EXPRESSIONS or not _has_native_types(info, node):
         return None
-    operands = [number_or_value(facts, x) for x in node.inputs]
-    extra = {"dtype": facts.type(node.outputs[0]).dtype} if node.op == "QuantizeLinear" else {}
+    operands = [number_or_value(info, x) for x in node.inputs]
+    extra = {"dtype": info.type(node.outputs[0]).dtype} if node.op == "QuantizeLinear" else {}
     return EXPRESSIONS[node.op](*operands, **node.attributes, **extra)
 
 
-def number_or_value(facts: Facts, x: Value | None) -> Expression:
-    return float(facts.array(x).item()) if x is not None and facts.is_constant(x) and facts.type(x).size == 1 else x
+def number_or_value(info: GraphInfo, x: Value | None) -> Expression:
+    return float(info.array(x).item()) if x is not None and info.is_constant(x) and info.type(x).size == 1 else x
 
 
-def _has_native_types(facts: Facts, node: Node) -> bool:
+def _has_native_types(info: GraphInfo, node: Node) -> bool:
     (first, *others), result = node.operands, node.outputs[0]
     match node.op:
         case "Where":
-            return facts.is_native(*others, result)
+            return info.is_static_f32(*others, result)
         case "Pow":
-            return facts.is_native(first, result)
+            return info.is_static_f32(first, result)
         case "Cast":
-            return (facts.is_bytes(first) or facts.type(first).dtype == np.bool_) and facts.is_native(result)
+            return (info.is_bytes(first) or info.type(first).dtype == np.bool_) and info.is_static_f32(result)
         case "QuantizeLinear" | "DequantizeLinear":
-            real, steps = (first, result) if node.op == "QuantizeLinear" else (result, first)
-            if not (facts.is_native(real, others[0]) and facts.is_bytes(steps)):
+            real, integers = (first, result) if node.op == "QuantizeLinear" else (result, first)
+            if not (info.is_static_f32(real, others[0]) and info.is_bytes(integers)):
                 return False
             precision = node.attributes.get("precision")
             per_tensor = all(
-                facts.type(x).dims == () or (facts.type(x).dims == (1,) and facts.shape(real)) for x in others
+                info.type(x).dims == () or (info.type(x).dims == (1,) and info.shape(real)) for x in others
             )
             return per_tensor and (precision is None or precision == np.float32)
-    return facts.is_native(first, *others, result)
+    return info.is_static_f32(first, *others, result)

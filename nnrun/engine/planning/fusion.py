@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from nnrun.engine.planning.expressions import Expression, expression
-from nnrun.engine.planning.info import Facts
+from nnrun.engine.planning.info import GraphInfo
 from nnrun.graph import Node, Value
 
 #: The operators that take an epilogue, with the axis of their results' channels.
@@ -68,9 +68,9 @@ class Separable(Fusion):
         return [self.expand, replace(self, nodes=self.nodes[len(self.expand.nodes) :], expand=None)]
 
 
-def fused(nodes: list[Node], facts: Facts, apart: Collection[Node]) -> list[Fusion]:
+def fused(nodes: list[Node], info: GraphInfo, apart: Collection[Node]) -> list[Fusion]:
     """In running order. The nodes that are to stay `apart` join no others."""
-    fuser = _Fuser(facts)
+    fuser = _Fuser(info)
     fuser.taken.update(apart)
     for node in nodes:
         if node not in fuser.taken:
@@ -79,38 +79,38 @@ def fused(nodes: list[Node], facts: Facts, apart: Collection[Node]) -> list[Fusi
     return [by_last[node] for node in nodes if node in by_last]
 
 
-def is_depthwise(facts: Facts, node: Node) -> bool:
+def is_depthwise(info: GraphInfo, node: Node) -> bool:
     if node.op != "Conv":
         return False
-    return 1 < node.attributes["group"] == facts.shape(node.operands[0])[1] == facts.shape(node.outputs[0])[1]
+    return 1 < node.attributes["group"] == info.shape(node.operands[0])[1] == info.shape(node.outputs[0])[1]
 
 
-def _is_pointwise(facts: Facts, node: Node) -> bool:
+def _is_pointwise(info: GraphInfo, node: Node) -> bool:
     if node.op != "Conv" or node.attributes["group"] > 1 or any(node.attributes["pads"] or ()):
         return False
-    return {*facts.shape(node.operands[1])[2:], *(node.attributes["strides"] or ())} == {1}
+    return {*info.shape(node.operands[1])[2:], *(node.attributes["strides"] or ())} == {1}
 
 
 class _Fuser:
     """Meets the nodes in order. A fusion may take in later nodes, and withdraw earlier fusions to take in theirs."""
 
-    def __init__(self, facts: Facts) -> None:
-        self.facts = facts
+    def __init__(self, info: GraphInfo) -> None:
+        self.info = info
         self.by_last: dict[Node, Fusion] = {}
         self.taken: set[Node] = set()
 
     def start_at(self, node: Node) -> None:
         if node.op == "MatMulInteger":
             fusion = self._scaled_product(node) or Fusion([node])
-        elif node.op == "MaxPool" and self.facts.is_native(*node.outputs):
+        elif node.op == "MaxPool" and self.info.is_static_f32(*node.outputs):
             fusion = self._after_depthwise(Fusion([node]))
         elif node.op not in CHANNEL_AXIS:
             fusion = Fusion([*self._elementwise_sources(node), node])
-        elif not self.facts.is_native(*node.inputs, *node.outputs):
+        elif not self.info.is_static_f32(*node.inputs, *node.outputs):
             fusion = Fusion([node])
         elif node.op != "MatMul":
             fusion = self._after_depthwise(self._with_epilogue(Fusion([node])))
-        elif min(len(self.facts.shape(x)) for x in node.operands) < 2:
+        elif min(len(self.info.shape(x)) for x in node.operands) < 2:
             fusion = Fusion([node])  # a vector's axis is missing from the result
         else:
             fusion = self._attention(node) or self._with_epilogue(Fusion([node]))
@@ -120,41 +120,41 @@ class _Fuser:
     def _next(self, node: Node, *ops: str) -> Node | None:
         """The only user of the node's result, if it is free, keeps the shape, and is one of the `ops`, if given."""
         result = node.outputs[0]
-        user = self.facts.sole_user(result)
+        user = self.info.sole_user(result)
         if user is None or user in self.taken or (ops and user.op not in ops):
             return None
-        return user if self.facts.type(user.outputs[0]).dims == self.facts.type(result).dims else None
+        return user if self.info.type(user.outputs[0]).dims == self.info.type(result).dims else None
 
     def _elementwise_sources(self, node: Node) -> list[Node]:
         """Withdraw the chains that only this elementwise node needs, and give their nodes."""
         sources: list[Node] = []
-        for value in node.operands if expression(self.facts, node) else ():
+        for value in node.operands if expression(self.info, node) else ():
             chain = self.by_last.get(value.producer) if value.producer else None
             if chain is None or len(sources) + len(chain.nodes) >= MAX_CHAIN:
                 continue
-            if self._next(chain.nodes[-1]) is node and expression(self.facts, chain.first):
+            if self._next(chain.nodes[-1]) is node and expression(self.info, chain.first):
                 sources += self.by_last.pop(chain.nodes[-1]).nodes
         return sources
 
     def _with_epilogue(self, fusion: Fusion) -> Fusion:
         """Take in the bias, the residual and the activation that follow, as far as they do."""
-        facts, first, shape = self.facts, fusion.first, self.facts.shape(fusion.result)
+        info, first, shape = self.info, fusion.first, self.info.shape(fusion.result)
         has_bias = first.op.startswith("Conv") and len(first.inputs) > 2
 
         def is_per_channel(operand: Expression) -> bool:
             if not isinstance(operand, Value):
                 return isinstance(operand, int | float)
-            aligned = (1,) * (len(shape) - len(facts.shape(operand))) + facts.shape(operand)
-            return facts.is_constant(operand) and facts.type(operand).size == aligned[CHANNEL_AXIS[first.op]]
+            aligned = (1,) * (len(shape) - len(info.shape(operand))) + info.shape(operand)
+            return info.is_constant(operand) and info.type(operand).size == aligned[CHANNEL_AXIS[first.op]]
 
         while fusion.activation is None and (user := self._next(fusion.nodes[-1])):
             added = _other_operand(user, fusion.result) if user.op == "Add" and not fusion.residual else None
             if added and not has_bias and is_per_channel(added):
                 fusion.bias, has_bias = added, True
-            elif added and facts.shape(added) == shape and not is_depthwise(facts, first):
+            elif added and info.shape(added) == shape and not is_depthwise(info, first):
                 fusion.residual = added
             else:
-                function = expression(facts, user)
+                function = expression(info, user)
                 if not (function and function[1] is fusion.result and all(map(is_per_channel, function[2:]))):
                     break
                 fusion.activation = function
@@ -167,24 +167,24 @@ class _Fuser:
         back = there and self._next(there, "DequantizeLinear")
         if not (there and back):
             return fusion
-        match fusion.activation or NO_CLIP, expression(self.facts, there), expression(self.facts, back):
+        match fusion.activation or NO_CLIP, expression(self.info, there), expression(self.info, back):
             case (
                 ("clip", _, float() | int() as low, float() | int() as high),
-                (_, (_, _, float() as step, float() | int() as zero), lowest, highest),
+                (_, (_, _, float() as scale, float() | int() as zero), lowest, highest),
                 (_, _, *undoing),
-            ) if undoing == [step, zero] and 1e-30 < step < 1e30 and low <= high:
-                bounds = (min(max(bound, (lowest - zero) * step), (highest - zero) * step) for bound in (low, high))
-                fusion.activation = "round_to_step", ("clip", fusion.result, *map(float, bounds)), step
+            ) if undoing == [scale, zero] and 1e-30 < scale < 1e30 and low <= high:
+                bounds = (min(max(bound, (lowest - zero) * scale), (highest - zero) * scale) for bound in (low, high))
+                fusion.activation = "round_to_scale", ("clip", fusion.result, *map(float, bounds)), scale
                 fusion.nodes += [there, back]
         return fusion
 
     def _after_depthwise(self, last: Fusion) -> Fusion:
         """Join a pointwise convolution or a MaxPool to the depthwise convolution before it, if there is one."""
-        middle = self._source_of(last) if last.first.op == "MaxPool" or _is_pointwise(self.facts, last.first) else None
-        if middle is None or not is_depthwise(self.facts, middle.first):
+        middle = self._source_of(last) if last.first.op == "MaxPool" or _is_pointwise(self.info, last.first) else None
+        if middle is None or not is_depthwise(self.info, middle.first):
             return last
         expand = self._source_of(middle)
-        if expand and (expand.residual or not _is_pointwise(self.facts, expand.first)):
+        if expand and (expand.residual or not _is_pointwise(self.info, expand.first)):
             expand = None
         before = [part for part in (expand, middle) if part]
         for part in before:
@@ -195,28 +195,28 @@ class _Fuser:
     def _source_of(self, fusion: Fusion) -> Fusion | None:
         """The plain float32 fusion whose result is needed only as this one's input."""
         producer = fusion.input.producer
-        source = self.by_last.get(producer) if producer and self.facts.sole_user(fusion.input) else None
-        return source if type(source) is Fusion and self.facts.is_native(*source.first.inputs) else None
+        source = self.by_last.get(producer) if producer and self.info.sole_user(fusion.input) else None
+        return source if type(source) is Fusion and self.info.is_static_f32(*source.first.inputs) else None
 
     def _scaled_product(self, first: Node) -> Fusion | None:
         """An integer product with constant weights, whose result becomes float32 and is scaled by column."""
-        facts, (x, w, x_zero, w_zero) = self.facts, [*first.inputs, None, None][:4]
-        if not (x and w and all(map(facts.is_bytes, first.operands)) and facts.is_constant(w, w_zero)):
+        info, (x, w, x_zero, w_zero) = self.info, [*first.inputs, None, None][:4]
+        if not (x and w and all(map(info.is_bytes, first.operands)) and info.is_constant(w, w_zero)):
             return None
-        if not len(facts.shape(x)) >= len(facts.shape(w)) == 2 or (x_zero and facts.type(x_zero).size > 1):
+        if not len(info.shape(x)) >= len(info.shape(w)) == 2 or (x_zero and info.type(x_zero).size > 1):
             return None
         cast = self._next(first, "Cast")
         product = cast and self._next(cast, "Mul")
         scale = cast and product and _other_operand(product, cast.outputs[0])
-        if not (cast and product and scale and facts.is_native(scale)):
+        if not (cast and product and scale and info.is_static_f32(scale)):
             return None
-        by_column = facts.type(scale).size == (1, *facts.shape(scale))[-1]
+        by_column = info.type(scale).size == (1, *info.shape(scale))[-1]
         return self._with_epilogue(Fusion([first, cast, product], scale)) if by_column else None
 
     def _attention(self, first: Node) -> Attention | None:
-        facts, found, shape = self.facts, Attention([first]), self.facts.shape(first.outputs[0])
+        info, found, shape = self.info, Attention([first]), self.info.shape(first.outputs[0])
         if scaling := self._next(first, "Mul", "Div"):
-            _, *operands = expression(facts, scaling) or [None]
+            _, *operands = expression(info, scaling) or [None]
             numbers = [number for number in operands[scaling.op == "Div" :] if isinstance(number, float)]
             if not numbers or not 1e-30 < numbers[0] < 1e30:
                 return None
@@ -228,10 +228,10 @@ class _Fuser:
         softmax = self._next(found.nodes[-1], "Softmax")
         if softmax is None or softmax.attributes["axis"] not in (-1, len(shape) - 1):
             return None
-        last = facts.sole_user(softmax.outputs[0])
+        last = info.sole_user(softmax.outputs[0])
         if last is None or last in self.taken or last.op != "MatMul" or last.inputs[1] is softmax.outputs[0]:
             return None
-        if not facts.is_native(*last.inputs) or facts.shape(last.outputs[0])[:-1] != shape[:-1]:
+        if not info.is_static_f32(*last.inputs) or info.shape(last.outputs[0])[:-1] != shape[:-1]:
             return None
         found.nodes += [softmax, last]
         return found

@@ -1,4 +1,4 @@
-"""What is known about the values of one stage, once its input shapes are."""
+"""What is known about the values of one partition, once its input shapes are."""
 
 from collections.abc import Collection
 
@@ -10,11 +10,11 @@ from nnrun.graph import Array, Node, TensorType, Type, Value
 FLOAT32 = np.dtype(np.float32)
 
 
-class Facts:
+class GraphInfo:
     def __init__(
         self, nodes: list[Node], types: dict[Value, Type], constants: dict[Value, Array], needed: Collection[Value]
     ) -> None:
-        """`constants` follow from the shapes alone. `needed` values are wanted after the stage."""
+        """`constants` follow from the shapes alone. `needed` values are wanted after the partition."""
         self.types, self.constants, self.needed = types, constants, needed
         self.users: dict[Value, list[Node]] = {}
         for node in nodes:
@@ -28,7 +28,7 @@ class Facts:
     def shape(self, value: Value) -> Ints:
         return self.type(value).shape
 
-    def is_native(self, *values: Value | None) -> bool:
+    def is_static_f32(self, *values: Value | None) -> bool:
         """Whether kernels can take these tensors: float32, and not empty."""
         for type in map(self.type, filter(None, values)):
             if type.dtype != FLOAT32 or not type.is_static or 0 in type.shape:

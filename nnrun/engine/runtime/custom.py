@@ -11,15 +11,15 @@ from nnrun.ops.core.evaluate import keywords
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class OwnRoutine(NamedTuple):
+class CustomRoutine(NamedTuple):
     name: str
     function: Callable[..., Any]
     accepts: Callable[..., Any] | None = None
 
 
 #: By operator, in order of preference.
-OwnRoutines: TypeAlias = Mapping[str, Sequence[OwnRoutine]]
-REGISTERED: dict[str, list[OwnRoutine]] = {}
+CustomRoutines: TypeAlias = Mapping[str, Sequence[CustomRoutine]]
+REGISTERED: dict[str, list[CustomRoutine]] = {}
 
 
 def routine(op: str, *, accepts: Callable[..., Any] | None = None) -> Callable[[Function], Function]:
@@ -34,19 +34,19 @@ def routine(op: str, *, accepts: Callable[..., Any] | None = None) -> Callable[[
 
     def register(function: Function) -> Function:
         name = getattr(function, "__name__", type(function).__name__)
-        REGISTERED[op] = [OwnRoutine(name, function, accepts), *REGISTERED.get(op, [])]
+        REGISTERED[op] = [CustomRoutine(name, function, accepts), *REGISTERED.get(op, [])]
         return function
 
     return register
 
 
-def own_routines() -> OwnRoutines:
+def custom_routines() -> CustomRoutines:
     """As things stand now. A user's operator counts as one, since it may bear a name that the kernels know."""
-    found = {op: [OwnRoutine("numpy", each.reference)] for op, each in OPERATORS.items() if each.is_the_users}
+    found = {op: [CustomRoutine("numpy", each.reference)] for op, each in OPERATORS.items() if each.is_the_users}
     return found | {op: routines + found.get(op, []) for op, routines in REGISTERED.items()}
 
 
-def claims(routines: OwnRoutines, nodes: list[Node], types: Mapping[Value, Type]) -> dict[Node, OwnRoutine]:
+def claims(routines: CustomRoutines, nodes: list[Node], types: Mapping[Value, Type]) -> dict[Node, CustomRoutine]:
     """The nodes that one of these routines accepts."""
     claimed = {}
     for node in nodes:

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from nnrun.engine.backends.cpu import target
-from nnrun.engine.backends.cpu.jit.instructions import is_native
+from nnrun.engine.backends.cpu.jit.instructions import has_isa
 from nnrun.engine.backends.cpu.jit.library import UNLOADABLE, Library, library_for
-from nnrun.engine.backends.cpu.threads import Team, available_cores
+from nnrun.engine.backends.cpu.threads import ThreadPool, available_cores
 from nnrun.engine.planning.builder import Resources
-from nnrun.engine.runtime.custom import own_routines
+from nnrun.engine.runtime.custom import custom_routines
 from nnrun.engine.runtime.program import Program
 from nnrun.graph import Graph
 from nnrun.graph.errors import InputError, UnsupportedError
@@ -28,7 +28,7 @@ def refusal_of(device: str, precision: str) -> str:
         return f"nnrun has no back end for the device {device!r}, and runs on the CPU only. Use --device cpu."
     if precision not in ("f32", "bf16"):
         return f"nnrun has no CPU kernels that compute in {precision!r}. Use --precision f32."
-    if precision == "bf16" and not is_native(target.host(), "bfloat16"):
+    if precision == "bf16" and not has_isa(target.host(), "bfloat16"):
         return "This CPU has no instructions for bf16, which takes AVX512-BF16 or Arm's BF16. Use --precision f32."
     return ""
 
@@ -83,10 +83,10 @@ class Engine:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.threads = settings.threads or len(settings.affinity) or available_cores()
-        self.own = own_routines()
+        self.custom = custom_routines()
         #: Held by whoever uses the engine or its programs.
         self.turn = threading.Lock()
-        self._team: Team | None = None
+        self._pool: ThreadPool | None = None
         _engines.add(self)
 
     @cached_property
@@ -99,18 +99,20 @@ class Engine:
 
     def compiled(self, prepared: Prepared, choices: Mapping[str, str]) -> Program:
         tile, fusion = target.host_tile(), self.settings.fusion
-        resources = Resources(tile, self.threads, fusion, prepared.packed, choices, self.own, self.settings.precision)
+        resources = Resources(
+            tile, self.threads, fusion, prepared.packed, choices, self.custom, self.settings.precision
+        )
         return Program(prepared.graph, resources, self)
 
-    def team(self) -> Team:
+    def pool(self) -> ThreadPool:
         assert self.library
-        self._team = self._team or Team(self.library, self.threads, self.settings.spin, self.settings.affinity)
-        return self._team
+        self._pool = self._pool or ThreadPool(self.library, self.threads, self.settings.spin, self.settings.affinity)
+        return self._pool
 
     def close(self) -> None:
-        if self._team:
-            self._team.close()
-        self._team = None
+        if self._pool:
+            self._pool.close()
+        self._pool = None
 
 
 def _library() -> Library | None:

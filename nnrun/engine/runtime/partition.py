@@ -7,20 +7,20 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nnrun.engine.backends.cpu.commands import Table, kernels_in
+from nnrun.engine.backends.cpu.commands import CommandBuffer, kernels_in
 from nnrun.engine.backends.cpu.jit.library import Library
-from nnrun.engine.backends.cpu.threads import RUNNER, Team
+from nnrun.engine.backends.cpu.threads import RUNNER, ThreadPool
 from nnrun.engine.plan.memory import Arena
-from nnrun.engine.plan.steps import Action, Call, Evaluate, Plan, Put, Source, Take
+from nnrun.engine.plan.steps import Action, CopyIn, CopyOut, Fallback, Launch, Plan, Source
 from nnrun.engine.plan.views import View
 from nnrun.graph import Array, Data, Node, TensorType, Value
 from nnrun.graph.errors import RunError
 from nnrun.ops import Body, State, evaluate, require_room_at_run_time
 
 #: Operations in one native segment, after which Python gets to see a Ctrl-C: about a tenth of a second.
-SEGMENT_WORK = 20_000_000_000
+SEGMENT_FLOPS = 20_000_000_000
 
-Segment: TypeAlias = Table | Put | Take | Evaluate
+Segment: TypeAlias = CommandBuffer | CopyIn | CopyOut | Fallback
 
 
 @dataclass
@@ -30,11 +30,11 @@ class Run:
     held: dict[Value, Data]
     arena: Arena
     state: State
-    team: Callable[[], Team]
+    pool: Callable[[], ThreadPool]
     bodies: Callable[[Node], dict[str, Body]]
 
 
-class Stage:
+class Partition:
     """A plan, with its kernels loaded and its weights packed once it is about to run."""
 
     def __init__(self, plan: Plan) -> None:
@@ -44,11 +44,13 @@ class Stage:
 
     def prepare(self, library: Library | None) -> list[Segment]:
         if self._segments is None:
-            calls = [action for action in self.plan.actions if isinstance(action, Call)]
+            calls = [action for action in self.plan.actions if isinstance(action, Launch)]
             names = [name for call in calls for name in kernels_in(call)]
             kernels = library.load([*names, *RUNNER]) if library and calls else {}
             self._local_bytes = max((call.local_bytes for call in calls), default=0)
-            self._segments = [Table(s, kernels) if isinstance(s, list) else s for s in _segments(self.plan.actions)]
+            self._segments = [
+                CommandBuffer(s, kernels) if isinstance(s, list) else s for s in _segments(self.plan.actions)
+            ]
         return self._segments
 
     def run(self, run: Run, library: Library | None, ends: list[float] | None = None) -> None:
@@ -59,16 +61,16 @@ class Stage:
         for segment in segments:
             began = time.perf_counter() if ends is not None else 0
             match segment:
-                case Table():
-                    team = run.team()
-                    team.reserve(self._local_bytes)
+                case CommandBuffer():
+                    pool = run.pool()
+                    pool.reserve(self._local_bytes)
                     segment.point_into(run.arena.address)
-                    team.run(segment.address, segment.is_shared_out)
-                case Put(value, view):
+                    pool.run(segment.address, segment.is_shared_out)
+                case CopyIn(value, view):
                     _array(view, memory)[...] = held[value]
-                case Take(value, source):
+                case CopyOut(value, source):
                     held[value] = _read(source, held, memory).copy()
-                case Evaluate():
+                case Fallback():
                     _evaluate(segment, run)
             for value in getattr(segment, "drops", ()):
                 del held[value]
@@ -76,7 +78,7 @@ class Stage:
                 ends += _end_times(segment, began, time.perf_counter())
 
 
-def _evaluate(step: Evaluate, run: Run) -> None:
+def _evaluate(step: Fallback, run: Run) -> None:
     node, memory = step.node, run.arena.bytes
     inputs = [_read(source, run.held, memory) for source in step.sources]
     if not all(step.types):
@@ -90,19 +92,19 @@ def _evaluate(step: Evaluate, run: Run) -> None:
         run.held[value] = _detached(result, memory)
 
 
-def _segments(actions: list[Action]) -> list[list[Call] | Put | Take | Evaluate]:
+def _segments(actions: list[Action]) -> list[list[Launch] | CopyIn | CopyOut | Fallback]:
     """The actions, with consecutive calls gathered in lists of bounded work."""
-    segments: list[list[Call] | Put | Take | Evaluate] = []
-    work = 0
+    segments: list[list[Launch] | CopyIn | CopyOut | Fallback] = []
+    flops = 0
     for action in actions:
-        if not isinstance(action, Call):
+        if not isinstance(action, Launch):
             segments.append(action)
-        elif segments and isinstance(segments[-1], list) and work < SEGMENT_WORK:
+        elif segments and isinstance(segments[-1], list) and flops < SEGMENT_FLOPS:
             segments[-1].append(action)
-            work += action.work
+            flops += action.flops
         else:
             segments.append([action])
-            work = action.work
+            flops = action.flops
     return segments
 
 
@@ -128,7 +130,7 @@ def _detached(data: Data, arena: Array) -> Data:
 
 def _end_times(segment: Segment, began: float, ended: float) -> list[float]:
     """A table's ticks are scaled to the time that the whole of it took."""
-    if not isinstance(segment, Table):
+    if not isinstance(segment, CommandBuffer):
         return [ended]
     ticks = segment.ticks()
     return np.interp(ticks[1:], ticks[[0, -1]], [began, ended]).tolist()

@@ -1,4 +1,4 @@
-"""Tuning recipes: the answers that proved quickest on some machine, and perhaps the kernels compiled for it."""
+"""Tuning recipes: the candidates that proved quickest on some machine, and perhaps the kernels compiled for it."""
 
 import base64
 import logging

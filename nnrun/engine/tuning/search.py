@@ -1,4 +1,4 @@
-"""Finding the quickest answer to each question that routines ask."""
+"""Finding the quickest candidate for each knob that routines have."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,22 +15,22 @@ Choices: TypeAlias = dict[str, str]
 #: The seconds that each step of a run took, by the name of its first output.
 Times: TypeAlias = dict[str, float]
 
-#: To replace the usual answer, another must save this share of the median time, and win this share of the rounds.
+#: To replace the usual candidate, another must save this share of the median time, and win this share of the rounds.
 LEAST_GAIN, LEAST_WINS = 0.03, 0.8
 
 
 @dataclass
-class Question:
-    answers: Sequence[str] = ()
-    #: The names of the tensors that the steps which ask it compute.
+class Knob:
+    candidates: Sequence[str] = ()
+    #: The names of the tensors that the steps with this knob compute.
     scope: set[str] = field(default_factory=set)
 
 
 @dataclass
 class Search:
-    """An answer can raise further questions, so they are settled in passes, each step's in the order it asks them.
+    """A candidate can bring further knobs, so they are settled in passes, each step's in the order it meets them.
 
-    A pass tries one question of every step at once: its first program has all their usual answers, the second all
+    A pass tries one knob of every step at once: its first program has all their usual candidates, the second all
     their second ones, and so on. The programs take turns, so that a change in the machine's load meets them all.
     """
 
@@ -41,20 +41,22 @@ class Search:
     settled: set[str] = field(default_factory=set)
 
     def passes(self) -> Iterator[int]:
-        """Fills `choices`, and gives the number of questions that each pass has settled."""
+        """Fills `choices`, and gives the number of knobs that each pass has settled."""
         while trials := self._next_trials(usual := self._started({})):
             programs = [usual] + [
-                self._started({text: each.answers[index] for text, each in trials.items() if index < len(each.answers)})
-                for index in range(1, max(len(each.answers) for each in trials.values()))
+                self._started(
+                    {text: each.candidates[index] for text, each in trials.items() if index < len(each.candidates)}
+                )
+                for index in range(1, max(len(each.candidates) for each in trials.values()))
             ]
-            asked, times = [_questions(program) for program in programs], self._timed(programs)
-            for text, question in trials.items():
-                # An answer may merge steps or split them, and then all of those count on every side.
-                scope = question.scope.union(*(each[text].scope for each in asked if text in each))
-                rows = times[: len(question.answers)]
+            met, times = [_knobs(program) for program in programs], self._timed(programs)
+            for text, knob in trials.items():
+                # A candidate may merge steps or split them, and then all of those count on every side.
+                scope = knob.scope.union(*(each[text].scope for each in met if text in each))
+                rows = times[: len(knob.candidates)]
                 seconds = np.array([[sum(run.get(name, 0) for name in scope) for run in row] for row in rows])
                 if best := _clear_winner(seconds):
-                    self.choices[text] = question.answers[best]
+                    self.choices[text] = knob.candidates[best]
             self.settled.update(trials)
             yield len(trials)
 
@@ -71,13 +73,13 @@ class Search:
         program.run(self.feed, State())
         return program
 
-    def _next_trials(self, program: Program) -> dict[str, Question]:
+    def _next_trials(self, program: Program) -> dict[str, Knob]:
         trials, taken = {}, set[str]()
-        for text, question in _questions(program).items():
-            if text not in self.settled and len(question.answers) > 1:
-                if taken.isdisjoint(question.scope):
-                    trials[text] = question
-                taken |= question.scope
+        for text, knob in _knobs(program).items():
+            if text not in self.settled and len(knob.candidates) > 1:
+                if taken.isdisjoint(knob.scope):
+                    trials[text] = knob
+                taken |= knob.scope
         return trials
 
     def _timed(self, programs: list[Program]) -> list[list[Times]]:
@@ -95,13 +97,13 @@ def _time(program: Program, feed: Sequence[Data]) -> Times:
     return {next(iter(timed.step.outputs), ""): timed.end - timed.start for timed in steps}
 
 
-def _questions(program: Program) -> Mapping[str, Question]:
-    questions: defaultdict[str, Question] = defaultdict(Question)
+def _knobs(program: Program) -> Mapping[str, Knob]:
+    knobs: defaultdict[str, Knob] = defaultdict(Knob)
     for group in (group for plan in program.plans for group in plan.groups):
-        for text, answers in group.questions.items():
-            questions[text].answers = answers
-            questions[text].scope.update(node.outputs[0].name for node in group.nodes)
-    return dict(questions)
+        for text, candidates in group.knobs.items():
+            knobs[text].candidates = candidates
+            knobs[text].scope.update(node.outputs[0].name for node in group.nodes)
+    return dict(knobs)
 
 
 def _clear_winner(seconds: Array) -> int:

@@ -13,7 +13,7 @@ import nnrun
 from nnrun.api.model.cache.entry import ENTRIES
 from nnrun.container.paths import folders_of
 from nnrun.engine.backends.cpu import target
-from nnrun.engine.runtime.custom import own_routines
+from nnrun.engine.runtime.custom import custom_routines
 from nnrun.importers.source import Source, Stamp
 
 PACKAGE = Path(nnrun.__file__).parent
@@ -40,9 +40,9 @@ def code_version() -> str:
     return hashlib.sha256(f"{nnrun.__version__} {np.__version__} {stamps}".encode()).hexdigest()
 
 
-def has_own_operators() -> bool:
+def has_custom_operators() -> bool:
     """Whether the user has registered any, or routines. Their code may change unseen, and rewriting depends on it."""
-    return bool(own_routines())
+    return bool(custom_routines())
 
 
 def has_settled(stamp: Stamp, since: int) -> bool:

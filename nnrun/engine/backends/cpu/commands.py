@@ -6,21 +6,21 @@ import numpy as np
 
 from nnrun.engine.backends.cpu.jit.library import Compiled
 from nnrun.engine.backends.cpu.threads import SCRATCH
-from nnrun.engine.plan.steps import Call, Kernel
-from nnrun.engine.plan.views import Grid, View
+from nnrun.engine.plan.steps import Kernel, Launch
+from nnrun.engine.plan.views import LoopNest, View
 from nnrun.graph import Array
 
 
-def kernels_in(call: Call) -> list[str]:
+def kernels_in(call: Launch) -> list[str]:
     tuples = [argument for argument in call.arguments.values() if type(argument) is tuple]
     passed = [item.name for items in tuples for item in items if type(item) is Kernel]
     return [call.kernel, *passed, *(name for link in call.links for name in kernels_in(link))]
 
 
-class Table:
+class CommandBuffer:
     """The runner's table, followed by all that it points to. Only offsets into the arena remain to be resolved."""
 
-    def __init__(self, calls: list[Call], kernels: dict[str, Compiled]) -> None:
+    def __init__(self, calls: list[Launch], kernels: dict[str, Compiled]) -> None:
         self.is_shared_out = any(call.tasks > 1 for call in calls)
         self._kernels = kernels
         self._numbers: list[int] = []
@@ -47,14 +47,14 @@ class Table:
         """When the last run began, and when each call ended."""
         return self.words[1 : 4 * self.words[0] + 2 : 4]
 
-    def _arguments(self, call: Call) -> tuple[Any, ...]:
+    def _arguments(self, call: Launch) -> tuple[Any, ...]:
         arguments = call.arguments
         if call.links:
             links = tuple(item for link in call.links for item in self._link(link, call.tasks))
             arguments = {"links": links, "count": len(call.links), "local": SCRATCH}
         return tuple(map(arguments.__getitem__, self._kernels[call.kernel].parameters))
 
-    def _link(self, link: Call, tasks: int) -> tuple[Any, ...]:
+    def _link(self, link: Launch, tasks: int) -> tuple[Any, ...]:
         """Split a chained call's arguments into what all tasks share and what each adds."""
         arguments = list(self._arguments(link))
         changes = np.zeros((1 + tasks, len(arguments)), np.int64)
@@ -74,7 +74,7 @@ class Table:
             kind = type(item)
             if kind is int:
                 continue
-            if kind is Grid:
+            if kind is LoopNest:
                 numbers[position] = len(numbers) * 8
                 numbers += item
                 self._in_table.append(position)

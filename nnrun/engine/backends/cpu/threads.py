@@ -45,7 +45,7 @@ def _yield_function() -> int | None:
     return ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value
 
 
-class Team:
+class ThreadPool:
     """Helpers start when first needed, and again in a forked child. Idle ones sleep."""
 
     def __init__(self, library: Library, threads: int, spin: bool, affinity: tuple[int, ...]) -> None:

@@ -1,7 +1,7 @@
 """The instructions that differ between CPUs, as LLVM functions that every kernel is linked with.
 
 The dot products take cells of 32 bits and add to each lane of their first operand. Each has a portable form too, so any
-CPU can run and test any kernel. Routines ask `is_native` which are quick.
+CPU can run and test any kernel. Routines ask `has_isa` which are quick.
 """
 
 from nnrun.engine.backends.cpu.target import Target
@@ -68,7 +68,7 @@ PRODUCTS = {
 PER_CELL = {"float": 1, "i32": 1, "bfloat": 2, "i16": 2, "i8": 4}
 
 
-def is_native(target: Target, cell: str) -> bool:
+def has_isa(target: Target, cell: str) -> bool:
     feature, *_ = NATIVE.get((cell, target.tile.lanes), ("",))
     return f"+{feature}" in target.features.split(",")
 
@@ -76,7 +76,7 @@ def is_native(target: Target, cell: str) -> bool:
 def definitions(target: Target) -> str:
     text = X86 if target.triple.startswith("x86") else ARM
     for cell, (sums, number, body) in PRODUCTS.items():
-        if is_native(target, cell):
+        if has_isa(target, cell):
             body = NATIVE_BODIES[cell].format(*NATIVE[cell, target.tile.lanes][1:])
         text += f"""
             define <{sums}> @nnrun.{cell}(<{sums}> %sums, <i32> %left, <i32> %right) {{

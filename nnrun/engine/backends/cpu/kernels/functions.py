@@ -99,7 +99,7 @@ def clip(x: Tile, low: Tile, high: Tile) -> Tile:
 
 
 @helper
-def to_steps(x: Tile, scale: Tile, zero_point: Tile) -> Tile:
+def quantize(x: Tile, scale: Tile, zero_point: Tile) -> Tile:
     return nearest_integer(x / scale) + zero_point
 
 
@@ -110,13 +110,13 @@ def saturate(x: Tile, low: Tile, high: Tile) -> Tile:
 
 
 @helper
-def from_steps(x: Tile, scale: Tile, zero_point: Tile) -> Tile:
+def dequantize(x: Tile, scale: Tile, zero_point: Tile) -> Tile:
     return (x - zero_point) * scale
 
 
 @helper
-def round_to_step(x: Tile, step: Tile) -> Tile:
-    return nearest_integer(x / step) * step
+def round_to_scale(x: Tile, scale: Tile) -> Tile:
+    return nearest_integer(x / scale) * scale
 
 
 @helper

@@ -2,11 +2,11 @@
 
     C[row, :] = epilogue(sum over taps and k of A[row, tap, k] * B[tap, k, :] + bias + residual[row, :])
 
-A, C and the residual are found through a grid of rows, so they may be pixels of an image, however strided. A tap is
+A loop nest leads to the rows of A, C and the residual, so they may be pixels of an image, however strided. A tap is
 an offset into A at which `depth` cells lie side by side. B is packed into panels as wide as the tile.
 
-A cell is a float, or else two or four narrower numbers: see `jit.narrow_tiles`. With integers, `scaling` is `Ints`: the addresses
-of A's zero point, of the int32 totals of B's columns, and of a scale for each column.
+A cell is a float, or else two or four narrower numbers: see `jit.narrow_tiles`. With integers, `scaling` is `Ints`:
+the addresses of A's zero point, of the int32 totals of B's columns, and of a scale for each column.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from nnrun.engine.backends.cpu.jit.tiles import Tile, load, load_first, prefetch
 from nnrun.engine.backends.cpu.kernels.epilogue import activate, clamped, has_activation, is_uniform
 from nnrun.engine.backends.cpu.kernels.loops import list_offsets, offset_at, run_length
 
-#: The operands of both grids, and those that only the grid of batches has.
+#: The operands of both loop nests, and those that only the loop nest of batches has.
 A, C, RESIDUAL, B, CHANNEL = range(5)
 ZERO_POINT, TOTALS, SCALE = range(3)
 #: Places in the scratch memory, after the activation's arguments: a tile that overhangs C, and the lists of rows.
@@ -34,7 +34,7 @@ def _gemm(add_products: Any, integers: bool = False) -> Callable[..., None]:
     @helper
     def compute(sums: Tile, inputs: tuple, outputs: tuple, columns: int, staging: Address) -> int:
         """One tile of C, starting from these zero `sums`. Gives its number of rows."""
-        a, a_rows, taps, tap_count, depth, b, pitch, ahead, pace = inputs
+        a, a_rows, taps, tap_count, depth, b, pitch, next_panel, pace = inputs
         c, c_rows, scaling, channel, bias, residual, residual_rows, epilogue = outputs
         prefetch_rows(sums, c, c_rows)
         if residual:
@@ -43,12 +43,12 @@ def _gemm(add_products: Any, integers: bool = False) -> Callable[..., None]:
             cell = a + taps[tap]
             # Four steps at a time: a core that runs two threads is short of decoders before it is of multipliers.
             for _ in range(depth >> 2):
-                prefetch(ahead)
+                prefetch(next_panel)
                 if sums.lanes == 16:
-                    prefetch(ahead + 64)
+                    prefetch(next_panel + 64)
                 sums = step(step(sums, cell, a_rows, b), cell + 4, a_rows, b + pitch)
                 sums = step(step(sums, cell + 8, a_rows, b + 2 * pitch), cell + 12, a_rows, b + 3 * pitch)
-                cell, b, ahead = cell + 16, b + 4 * pitch, ahead + pace
+                cell, b, next_panel = cell + 16, b + 4 * pitch, next_panel + pace
             for _ in range(depth & 3):
                 sums = step(sums, cell, a_rows, b)
                 cell, b = cell + 4, b + pitch
@@ -78,8 +78,8 @@ def _gemm(add_products: Any, integers: bool = False) -> Callable[..., None]:
         bias: Address,
         residual: Address,
         epilogue: Address,
-        batch_grid: Ints,
-        row_grid: Ints,
+        batch_loops: Ints,
+        row_loops: Ints,
         rows: int,
         columns: int,
         taps: Ints,
@@ -100,25 +100,25 @@ def _gemm(add_products: Any, integers: bool = False) -> Callable[..., None]:
         staging, lists, list_size = scratch + STAGING, scratch + LISTS, (rows + tile.rows) * 8
         for operand in range(3 if residual else 2):
             offsets = ints(lists + operand * list_size)
-            list_offsets(row_grid, operand, first_row, rows, offsets)
+            list_offsets(row_loops, operand, first_row, rows, offsets)
             for extra in range(tile.rows):
                 offsets[rows + extra] = offsets[rows - 1]
-        a += offset_at(batch_grid, A, batch)
-        b += offset_at(batch_grid, B, batch)
-        c += offset_at(batch_grid, C, batch)
-        residual += offset_at(batch_grid, RESIDUAL, batch) if residual else 0
-        channel = offset_at(batch_grid, CHANNEL, batch)
+        a += offset_at(batch_loops, A, batch)
+        b += offset_at(batch_loops, B, batch)
+        c += offset_at(batch_loops, C, batch)
+        residual += offset_at(batch_loops, RESIDUAL, batch) if residual else 0
+        channel = offset_at(batch_loops, CHANNEL, batch)
 
         steps = tap_count * depth
         # The tiles of one panel share the fetching of the next: each goes `pace` bytes further in four steps.
         panel_size, pace = steps * tile.width * 4, min(quotient(tile.width * 16 * tile.rows + rows - 1, rows), 128)
         for column in range(first, end, tile.width):
             panel, at = b + column * steps * 4, column * 4
-            row, ahead = 0, panel + panel_size
+            row, next_panel = 0, panel + panel_size
             while row < rows:
                 a_rows, c_rows = ints(lists + row * 8), ints(lists + C * list_size + row * 8)
                 added, residual_rows = residual and residual + at, ints(lists + RESIDUAL * list_size + row * 8)
-                inputs = a, a_rows, taps, tap_count, depth, panel, tile.width * 4, ahead, pace
+                inputs = a, a_rows, taps, tap_count, depth, panel, tile.width * 4, next_panel, pace
                 outputs = c + at, c_rows, scaling, channel + at, bias + channel + at, added, residual_rows, epilogue
                 if end - column <= tile.lanes:
                     row += compute(tile.column, inputs, outputs, end - column, staging)
@@ -126,14 +126,14 @@ def _gemm(add_products: Any, integers: bool = False) -> Callable[..., None]:
                     row += compute(tile.shorter, inputs, outputs, end - column, staging)
                 else:
                     row += compute(tile, inputs, outputs, end - column, staging)
-                ahead += pace * (steps >> 2)
+                next_panel += pace * (steps >> 2)
 
         if has_activation(epilogue):
             c_rows = ints(lists + C * list_size)
-            joined = is_uniform(epilogue) and row_grid[3 + C] == (end - first) * 4
+            joined = is_uniform(epilogue) and row_loops[3 + C] == (end - first) * 4
             row = 0
             while row < rows:
-                run = min(run_length(row_grid, first_row + row), rows - row) if joined else 1
+                run = min(run_length(row_loops, first_row + row), rows - row) if joined else 1
                 activate(epilogue, c + c_rows[row] + first * 4, channel + first * 4, run * (end - first), scratch)
                 row += run
 

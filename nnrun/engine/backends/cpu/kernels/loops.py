@@ -1,6 +1,6 @@
 """Finding elements in strided tensors.
 
-A grid is `Ints`: the number of axes, the number of operands, and then for each axis, innermost first, its size and
+A loop nest is `Ints`: the number of axes, the number of operands, and then for each axis, innermost first, its size and
 its stride in each operand.
 """
 
@@ -9,27 +9,27 @@ from nnrun.engine.backends.cpu.jit.machine import Ints, quotient
 
 
 @helper
-def offset_at(grid: Ints, operand: int, index: int) -> int:
+def offset_at(loops: Ints, operand: int, index: int) -> int:
     """Where the element with this flat index lies in an operand."""
     offset, axis = 0, 2
-    for _ in range(grid[0] - 1):
-        outer = quotient(index, grid[axis])
-        offset += (index - outer * grid[axis]) * grid[axis + 1 + operand]
-        index, axis = outer, axis + grid[1] + 1
-    return offset + index * grid[axis + 1 + operand]
+    for _ in range(loops[0] - 1):
+        outer = quotient(index, loops[axis])
+        offset += (index - outer * loops[axis]) * loops[axis + 1 + operand]
+        index, axis = outer, axis + loops[1] + 1
+    return offset + index * loops[axis + 1 + operand]
 
 
 @helper
-def run_length(grid: Ints, index: int) -> int:
+def run_length(loops: Ints, index: int) -> int:
     """How many elements from this one on lie along the innermost axis."""
-    return (quotient(index, grid[2]) + 1) * grid[2] - index
+    return (quotient(index, loops[2]) + 1) * loops[2] - index
 
 
 @helper
-def list_offsets(grid: Ints, operand: int, first: int, count: int, offsets: Ints) -> None:
+def list_offsets(loops: Ints, operand: int, first: int, count: int, offsets: Ints) -> None:
     done = 0
     while done < count:
-        offset, end = offset_at(grid, operand, first + done), min(done + run_length(grid, first + done), count)
+        offset, end = offset_at(loops, operand, first + done), min(done + run_length(loops, first + done), count)
         while done < end:
             offsets[done] = offset
-            done, offset = done + 1, offset + grid[3 + operand]
+            done, offset = done + 1, offset + loops[3 + operand]

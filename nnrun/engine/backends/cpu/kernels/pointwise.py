@@ -21,7 +21,7 @@ def pointwise(
     block: int,
     share: int,
 ) -> None:
-    """A task is `share` elements. `tensors` holds an address and a grid for each input, and then for the output.
+    """A task is `share` elements. `tensors` holds an address and a loop nest for each input, and then for the output.
 
     Each input is a register, and so is each instruction's result. An instruction is a span kernel and three registers.
     The last register is the output.
@@ -29,13 +29,13 @@ def pointwise(
     last = inputs + instructions - 1
     span, registers, v = ints(scratch), ints(scratch + 64), tile.vector  # a register is an address and a step
     blocks, pitch = scratch + 1024, (block + 31 & -16) * 4
-    out, out_grid = tensors[2 * inputs], ints(tensors[2 * inputs + 1])
+    out, out_loops = tensors[2 * inputs], ints(tensors[2 * inputs + 1])
     first, end = task * share, min((task + 1) * share, size)
     while first < end:
         count = min(block, end - first)
-        direct = out_grid[3] == 4 and run_length(out_grid, first) >= count
+        direct = out_loops[3] == 4 and run_length(out_loops, first) >= count
         for index in range(last + 1):
-            own = out + offset_at(out_grid, 0, first) if direct and index == last else blocks + index * pitch
+            own = out + offset_at(out_loops, 0, first) if direct and index == last else blocks + index * pitch
             registers[2 * index], registers[2 * index + 1] = own, 4
             if index >= inputs:
                 at = 4 * (index - inputs)
@@ -45,28 +45,28 @@ def pointwise(
                     span[2 * operand], span[2 * operand + 1] = registers[source], registers[source + 1]
                 invoke(program[at], scratch, 0, 0)
                 continue
-            address, grid = tensors[2 * index], ints(tensors[2 * index + 1])
-            in_one_run = run_length(grid, first) >= count
-            if in_one_run and grid[3] == 4 and (instructions > 0 or not direct):
-                registers[2 * index] = address + offset_at(grid, 0, first)
-            elif in_one_run and grid[3] == 0 and instructions > 0:
-                store(filled(v, floats(address + offset_at(grid, 0, first))[0]), own, 0)
+            address, loops = tensors[2 * index], ints(tensors[2 * index + 1])
+            in_one_run = run_length(loops, first) >= count
+            if in_one_run and loops[3] == 4 and (instructions > 0 or not direct):
+                registers[2 * index] = address + offset_at(loops, 0, first)
+            elif in_one_run and loops[3] == 0 and instructions > 0:
+                store(filled(v, floats(address + offset_at(loops, 0, first))[0]), own, 0)
                 registers[2 * index + 1] = 0
             else:
-                _move(v, address, grid, first, count, own, False)
+                _move(v, address, loops, first, count, own, False)
         if not direct:
-            _move(v, out, out_grid, first, count, registers[2 * last], True)
+            _move(v, out, out_loops, first, count, registers[2 * last], True)
         first += count
 
 
 @helper
-def _move(v: Tile, tensor: Address, grid: Ints, first: int, count: int, flat: Address, outwards: bool) -> None:
+def _move(v: Tile, tensor: Address, loops: Ints, first: int, count: int, flat: Address, outwards: bool) -> None:
     """Copy `count` elements of a strided tensor to consecutive floats, or back."""
-    inner, stride, end = grid[2], grid[3], first + count
+    inner, stride, end = loops[2], loops[3], first + count
     while first < end:
         # Runs along the innermost axis, for as long as only the next axis has to advance.
-        start, length = tensor + offset_at(grid, 0, first), run_length(grid, first)
-        runs = grid[4] - first // inner % grid[4] if grid[0] > 1 and length == inner else 1
+        start, length = tensor + offset_at(loops, 0, first), run_length(loops, first)
+        runs = loops[4] - first // inner % loops[4] if loops[0] > 1 and length == inner else 1
         while runs and first < end:
             length = min(length, end - first)
             if outwards:
@@ -74,7 +74,7 @@ def _move(v: Tile, tensor: Address, grid: Ints, first: int, count: int, flat: Ad
             else:
                 _copy_run(v, start, stride, flat, 4, length)
             first, flat, runs = first + length, flat + length * 4, runs - 1
-            start += grid[5] if runs else 0
+            start += loops[5] if runs else 0
 
 
 @helper

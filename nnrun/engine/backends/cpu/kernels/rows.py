@@ -1,4 +1,4 @@
-"""Kernels that look at a whole row of `length` consecutive floats. A task is `share` rows, found through a grid."""
+"""Kernels that look at a whole row of `length` consecutive floats. A task is `share` rows of a loop nest."""
 
 import math
 
@@ -30,7 +30,7 @@ def softmax(
     y: Address,
     mask: Address,
     scale: Address,
-    grid: Ints,
+    loops: Ints,
     rows: int,
     share: int,
     length: int,
@@ -40,8 +40,8 @@ def softmax(
     whole = (length & -v.lanes) * 4
     left, nothing = length - whole // 4, filled(v, -math.inf)
     for row in range(task * share, min((task + 1) * share, rows)):
-        source, out = x + offset_at(grid, X, row), y + offset_at(grid, Y, row)
-        added = mask + offset_at(grid, MASK, row)
+        source, out = x + offset_at(loops, X, row), y + offset_at(loops, Y, row)
+        added = mask + offset_at(loops, MASK, row)
         # The last, partial vector stays in a register, with minus infinity in its spare lanes.
         last = (
             load_first(v, source + whole, left) * factor + load_first(nothing, added + whole, left) if left else nothing
@@ -90,7 +90,7 @@ def layer_norm(
     bias: Address,
     epsilon: Address,
     centred: int,
-    grid: Ints,
+    loops: Ints,
     rows: int,
     share: int,
     length: int,
@@ -98,7 +98,7 @@ def layer_norm(
     """Without `centred`, this is RMS normalisation."""
     v = tile.vector
     for row in range(task * share, min((task + 1) * share, rows)):
-        source, out = x + offset_at(grid, X, row), y + offset_at(grid, Y, row)
+        source, out = x + offset_at(loops, X, row), y + offset_at(loops, Y, row)
         centre = _mean(tile, source, length, v, False) if centred else v
         inverse = 1 / square_root(_mean(tile, source, length, centre, True) + floats(epsilon)[0])
         for i in range(0, length, v.lanes):
@@ -108,11 +108,11 @@ def layer_norm(
 
 
 def mean(
-    tile: Tile, task: int, scratch: Address, x: Address, y: Address, grid: Ints, rows: int, share: int, length: int
+    tile: Tile, task: int, scratch: Address, x: Address, y: Address, loops: Ints, rows: int, share: int, length: int
 ) -> None:
     for row in range(task * share, min((task + 1) * share, rows)):
-        store(_mean(tile, x + offset_at(grid, X, row), length, tile.vector, False), scratch, 0)
-        floats(y + offset_at(grid, Y, row))[0] = floats(scratch)[0]
+        store(_mean(tile, x + offset_at(loops, X, row), length, tile.vector, False), scratch, 0)
+        floats(y + offset_at(loops, Y, row))[0] = floats(scratch)[0]
 
 
 def blend(
@@ -123,15 +123,15 @@ def blend(
     y: Address,
     taps: Address,
     tap_count: int,
-    grid: Ints,
+    loops: Ints,
     rows: int,
     share: int,
     length: int,
 ) -> None:
-    """Each row of `y` is a weighted sum of rows of `x`. The grid also leads to its taps: offsets and weights."""
+    """Each row of `y` is a weighted sum of rows of `x`. The loop nest also leads to its taps: offsets and weights."""
     v = tile.vector
     for row in range(task * share, min((task + 1) * share, rows)):
-        source, out, own = x + offset_at(grid, X, row), y + offset_at(grid, Y, row), taps + offset_at(grid, 2, row)
+        source, out, own = x + offset_at(loops, X, row), y + offset_at(loops, Y, row), taps + offset_at(loops, 2, row)
         for i in range(0, length, v.lanes):
             sums = v
             for tap in range(own, own + 16 * tap_count, 16):

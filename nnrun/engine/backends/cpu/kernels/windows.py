@@ -65,7 +65,7 @@ def _sliding(combine: Any) -> Callable[..., None]:
         weights: Address,
         start: Address,
         epilogue: Address,
-        grid: Ints,
+        loops: Ints,
         row_list: Address,
         column_list: Address,
         rows: int,
@@ -82,9 +82,9 @@ def _sliding(combine: Any) -> Callable[..., None]:
         w_down: int,
         w_across: int,
     ) -> None:
-        """A task is `block_rows` rows at one point of the grid. Columns from `inner_first` have whole windows."""
+        """A task is `block_rows` rows at one point of the loop nest. Columns from `inner_first` have whole windows."""
         batch, block = divmod(task, (rows - 1) // block_rows + 1)
-        x, y, channel = x + offset_at(grid, X, batch), y + offset_at(grid, Y, batch), offset_at(grid, CHANNEL, batch)
+        x, y, channel = x + offset_at(loops, X, batch), y + offset_at(loops, Y, batch), offset_at(loops, CHANNEL, batch)
         has_tiles = inner_end - inner_first >= tile.rows and channels >= tile.lanes
         for index in range(block * block_rows, min((block + 1) * block_rows, rows)):
             row, position = row_list + index * ENTRY, 0

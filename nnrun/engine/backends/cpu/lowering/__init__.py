@@ -13,13 +13,13 @@ from nnrun.engine.backends.cpu.lowering import (
     rows,
 )
 from nnrun.engine.backends.cpu.lowering.conv import convolution, pixel_packing, separable, winograd, winograd_1d
-from nnrun.engine.planning.builder import Draft
+from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.engine.planning.expressions import EXPRESSIONS
 from nnrun.engine.planning.fusion import Attention, Fusion, Separable
 from nnrun.graph import Node
 
 #: Gives a description of what it planned.
-Routine = Callable[[Draft, Fusion], str | None]
+Routine = Callable[[PlanBuilder, Fusion], str | None]
 
 #: By the operator of a group's first node, in order of preference.
 ROUTINES: dict[str, list[Routine]] = {
@@ -48,15 +48,15 @@ COMPOSITES: dict[type[Fusion], Routine] = {Attention: attention.attend, Separabl
 MIXED_TYPES = {*EXPRESSIONS, "DynamicQuantizeLinear", "MatMulInteger"}
 
 
-def plan_natively(draft: Draft, fusion: Fusion) -> str | None:
+def plan_natively(builder: PlanBuilder, fusion: Fusion) -> str | None:
     first = fusion.first
     if first.op not in ROUTINES:
         return None
-    if first.op not in MIXED_TYPES and not draft.is_native(first.inputs[0], *fusion.nodes[-1].outputs):
+    if first.op not in MIXED_TYPES and not builder.is_static_f32(first.inputs[0], *fusion.nodes[-1].outputs):
         return None
     routines = ROUTINES[first.op] if type(fusion) is Fusion else [COMPOSITES[type(fusion)]]
     for routine in routines:
-        if description := routine(draft, fusion):
+        if description := routine(builder, fusion):
             return description
     return None
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from nnrun.engine.plan.memory import ceil_div, rounded_up
 from nnrun.engine.plan.steps import Kernel
-from nnrun.engine.plan.views import FLOAT, Ints, View, ending_with, grid, merged_axes
-from nnrun.engine.planning.builder import Draft
+from nnrun.engine.plan.views import FLOAT, Ints, View, ending_with, loop_nest, merged_axes
+from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.engine.planning.expressions import Expression, expression
 from nnrun.engine.planning.fusion import Fusion
 from nnrun.graph import Value
@@ -27,14 +27,14 @@ def share_of(count: int, work_each: int, threads: int) -> int:
     return ceil_div(count, tasks)
 
 
-def pointwise(draft: Draft, fusion: Fusion) -> str | None:
-    computed = {node.outputs[0]: expression(draft, node) for node in fusion.nodes}
+def pointwise(builder: PlanBuilder, fusion: Fusion) -> str | None:
+    computed = {node.outputs[0]: expression(builder, node) for node in fusion.nodes}
     if None in computed.values() or sum(len(node.inputs) for node in fusion.nodes) > MAX_REGISTERS:
         return None
-    return apply(draft, computed)
+    return apply(builder, computed)
 
 
-def apply(draft: Draft, computed: dict[Value, Expression]) -> str | None:
+def apply(builder: PlanBuilder, computed: dict[Value, Expression]) -> str | None:
     """Compute the last of these values. The others are only steps towards it."""
     leaves = {_key(leaf): leaf for item in computed.values() for leaf in _leaves(item) if leaf not in computed}
     # The inputs have the first registers, and each instruction gets the next for its result.
@@ -52,15 +52,15 @@ def apply(draft: Draft, computed: dict[Value, Expression]) -> str | None:
     if len(leaves) + len(instructions) > MAX_REGISTERS:
         return None
 
-    inputs = [draft.view(leaf) if isinstance(leaf, Value) else draft.numbers(leaf) for leaf in leaves.values()]
-    shape = draft.shape(result)
+    inputs = [builder.view(leaf) if isinstance(leaf, Value) else builder.numbers(leaf) for leaf in leaves.values()]
+    shape = builder.shape(result)
     # The result takes the layout of the largest input, so that both are walked in the order of their memory.
     leader = max(inputs, key=lambda view: (view.size, view.buffer.contents is None))
-    out = draft.output(result, leader.order if leader.shape == shape else None)
+    out = builder.output(result, leader.order if leader.shape == shape else None)
     # Every instruction names three registers, even if its function reads fewer.
     program = [(Kernel(f"functions.{function}"), *(operands * 3)[:3]) for function, *operands in instructions]
     order = out.order
-    _call(draft, [view.broadcast(shape).transposed(order) for view in inputs], program, out.transposed(order))
+    _call(builder, [view.broadcast(shape).transposed(order) for view in inputs], program, out.transposed(order))
     return "pointwise"
 
 
@@ -81,7 +81,7 @@ class _Axis(NamedTuple):
     source: int
 
 
-def copy(draft: Draft, source: View, target: View) -> View:
+def copy(builder: PlanBuilder, source: View, target: View) -> View:
     """Gives the target, to whose shape the source is broadcast."""
     order = target.order
     into, out_of = target.transposed(order), source.broadcast(target.shape).transposed(order)
@@ -89,7 +89,7 @@ def copy(draft: Draft, source: View, target: View) -> View:
     written, *outer = axes
     read = next((axis for axis in outer if axis.source == FLOAT and axis.size >= STRIP), None)
     if read is None:
-        _walk(draft, source, target, axes)
+        _walk(builder, source, target, axes)
         return target
 
     # The two sides have different innermost axes, so go strip by strip, and use up each cache line before it is
@@ -102,50 +102,50 @@ def copy(draft: Draft, source: View, target: View) -> View:
     count, rest = divmod(cut.size, strip)
     strips = _Axis(count, strip * cut.target, strip * cut.source)
     if count:
-        _walk(draft, source, target, [cut._replace(size=strip), across, strips, *others])
+        _walk(builder, source, target, [cut._replace(size=strip), across, strips, *others])
     if rest:
         ends = source.moved(count * strips.source), target.moved(count * strips.target)
-        _walk(draft, *ends, [cut._replace(size=rest), across, *others])
+        _walk(builder, *ends, [cut._replace(size=rest), across, *others])
     return target
 
 
-def _walk(draft: Draft, source: View, target: View, axes: list[_Axis]) -> None:
+def _walk(builder: PlanBuilder, source: View, target: View, axes: list[_Axis]) -> None:
     """Copy along these axes, which are listed from the innermost."""
     shape, into, out_of = zip(*reversed(axes))
     source, target = View(source.buffer, source.offset, shape, out_of), View(target.buffer, target.offset, shape, into)
-    _call(draft, [source], [], target)
+    _call(builder, [source], [], target)
 
 
-def dense_along(draft: Draft, view: View, axis: int) -> View:
+def dense_along(builder: PlanBuilder, view: View, axis: int) -> View:
     """The tensor with no gaps along this axis, copied if need be."""
     if view.is_dense_along(axis):
         return view
-    return copy(draft, view, draft.temporary(view.shape, ending_with(axis, len(view.shape))))
+    return copy(builder, view, builder.temporary(view.shape, ending_with(axis, len(view.shape))))
 
 
-def fill_around(draft: Draft, frame: View, shape: Ints, before: Sequence[int], fill: float = 0) -> View:
+def fill_around(builder: PlanBuilder, frame: View, shape: Ints, before: Sequence[int], fill: float = 0) -> View:
     """Fill all of `frame` but the part of this shape that starts `before` cells in. Gives that part."""
     for axis in frame.order:
         start, end = before[axis], before[axis] + shape[axis]
         for first, count in (0, start), (end, frame.shape[axis] - end):
             if count:
-                copy(draft, draft.numbers(fill), frame.sliced(axis, first, count))
+                copy(builder, builder.numbers(fill), frame.sliced(axis, first, count))
         frame = frame.sliced(axis, start, shape[axis])
     return frame
 
 
-def _call(draft: Draft, inputs: list[View], program: list[tuple], out: View) -> None:
+def _call(builder: PlanBuilder, inputs: list[View], program: list[tuple], out: View) -> None:
     """The views have one shape, with the axes in the order in which to walk them."""
     views = [*inputs, out]
-    grids = [grid(view.shape, view.strides) for view in views]
-    block = _block(min((size for _, _, size, stride, *_ in grids if stride in (0, FLOAT)), default=BLOCK))
+    nests = [loop_nest(view.shape, view.strides) for view in views]
+    block = _block(min((size for _, _, size, stride, *_ in nests if stride in (0, FLOAT)), default=BLOCK))
     work = 1 + len(program)
-    share = rounded_up(share_of(out.size, work, draft.threads), block)
-    draft.call(
+    share = rounded_up(share_of(out.size, work, builder.threads), block)
+    builder.call(
         "pointwise.pointwise",
         tasks=ceil_div(out.size, share),
-        work=out.size * work * 8,
-        tensors=tuple(word for pair in zip(views, grids) for word in pair),
+        flops=out.size * work * 8,
+        tensors=tuple(word for pair in zip(views, nests) for word in pair),
         inputs=len(inputs),
         program=tuple(word for instruction in program for word in instruction),
         instructions=len(program),

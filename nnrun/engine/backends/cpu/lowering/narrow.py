@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from nnrun.engine.backends.cpu import target
-from nnrun.engine.backends.cpu.jit.instructions import is_native
+from nnrun.engine.backends.cpu.jit.instructions import has_isa
 from nnrun.engine.backends.cpu.lowering.epilogue import SPARE
-from nnrun.engine.backends.cpu.lowering.products import Cells, panels
+from nnrun.engine.backends.cpu.lowering.products import GemmType, panels
 from nnrun.engine.backends.cpu.lowering.rows import along_rows
-from nnrun.engine.passes.scales import MAX_INTEGER_DEPTH, steps_of_columns
+from nnrun.engine.passes.scales import MAX_INTEGER_DEPTH, scales_of_columns
 from nnrun.engine.plan.memory import ceil_div
 from nnrun.engine.plan.views import View, ending_with
-from nnrun.engine.planning.builder import Draft
+from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.engine.planning.expressions import expression
 from nnrun.graph import Array, Value
 
@@ -47,93 +47,99 @@ class Matrices(NamedTuple):
     #: Tells this arrangement from others of the same constants.
     how: Hashable
 
-    def packed(self, draft: Draft, what: Hashable, pack: Callable[[Array], Array]) -> View:
-        return draft.packed((what, self.how), self.constants, lambda *arrays: pack(self.arrange(*arrays)))
+    def packed(self, builder: PlanBuilder, what: Hashable, pack: Callable[[Array], Array]) -> View:
+        return builder.packed((what, self.how), self.constants, lambda *arrays: pack(self.arrange(*arrays)))
 
 
 class Narrowing(NamedTuple):
-    """How a product is to run. Integers of A are x / step + offset, from 0 to 255."""
+    """How a product is to run. Integers of A are x / scale + offset, from 0 to 255."""
 
-    cells: Cells
+    gemm_type: GemmType
     panels: View
-    step: float = 1.0
+    scale: float = 1.0
     offset: View | None = None
 
-    def applied_to(self, draft: Draft, x: View, axis: int) -> View:
+    def applied_to(self, builder: PlanBuilder, x: View, axis: int) -> View:
         """`x`, which has no gaps along this axis, with cells along it. Products of the same tensor share that."""
-        kernel, order = KINDS[self.cells.kind][1], ending_with(axis, len(x.shape))
+        kernel, order = KINDS[self.gemm_type.kind][1], ending_with(axis, len(x.shape))
         shape = list(x.shape)
-        shape[axis] = ceil_div(shape[axis], self.cells.size)
+        shape[axis] = ceil_div(shape[axis], self.gemm_type.size)
 
         def narrow() -> View:
-            y, offset = draft.temporary(tuple(shape), order), self.offset or draft.numbers(0)
-            along_rows(draft, kernel, [x.transposed(order), y.transposed(order)], step=(self.step,), offset=offset)
+            y, offset = builder.temporary(tuple(shape), order), self.offset or builder.numbers(0)
+            along_rows(builder, kernel, [x.transposed(order), y.transposed(order)], scale=(self.scale,), offset=offset)
             return y
 
-        return draft.once((x, order, kernel, self.step, self.offset), narrow)
+        return builder.once((x, order, kernel, self.scale, self.offset), narrow)
 
 
-def narrowing_for(draft: Draft, x: Value, weights: Matrices, shape: tuple[int, int, int, int]) -> Narrowing | None:
+def narrowing_for(
+    builder: PlanBuilder, x: Value, weights: Matrices, shape: tuple[int, int, int, int]
+) -> Narrowing | None:
     """For a product of floats, with weights of this shape: integers if both sides are quantised, or else as asked."""
     groups, taps, depth, columns = shape
     if taps * columns < (MIN_USES if depth > 3 else MIN_USES_OF_PIXELS) or depth == 1 or (groups > 1 and depth % 4):
         return None
-    if taps * depth <= MAX_INTEGER_DEPTH and (narrowing := _quantized(draft, x, weights)):
+    if taps * depth <= MAX_INTEGER_DEPTH and (narrowing := _quantized(builder, x, weights)):
         return narrowing
-    if draft.resources.precision == "bf16":
-        return Narrowing(Cells("bfloat16"), _panels(draft, weights, "bfloat16"))
+    if builder.resources.precision == "bf16":
+        return Narrowing(GemmType("bfloat16"), _panels(builder, weights, "bfloat16"))
     return None
 
 
-def _quantized(draft: Draft, x: Value, weights: Matrices) -> Narrowing | None:
-    if not (grid := _grid_of(draft, x)):
+def _quantized(builder: PlanBuilder, x: Value, weights: Matrices) -> Narrowing | None:
+    if not (quantization := _quantization_of(builder, x)):
         return None
-    step, zero = grid
-    steps = weights.packed(draft, "steps", _column_steps)
-    if np.isnan(_read(steps)).any():
+    scale, zero = quantization
+    scales = weights.packed(builder, "scales", _column_scales)
+    if np.isnan(_read(scales)).any():
         return None
-    whole = Matrices(weights.constants, functools.partial(_in_steps, weights.arrange, steps), ("whole", weights.how))
-    scale = draft.packed(("scale", step, weights.how), weights.constants, lambda *_: _read(steps).ravel() * step)
-    return integer_narrowing(draft, whole, zero, scale)._replace(step=step, offset=zero)
+    whole = Matrices(
+        weights.constants, functools.partial(_as_integers, weights.arrange, scales), ("whole", weights.how)
+    )
+    products = builder.packed(
+        ("scale", scale, weights.how), weights.constants, lambda *_: _read(scales).ravel() * scale
+    )
+    return integer_narrowing(builder, whole, zero, products)._replace(scale=scale, offset=zero)
 
 
-def _grid_of(draft: Draft, x: Value) -> tuple[float, View] | None:
-    """The step and the zero point, if all the elements were dequantised with the same ones."""
-    pending, seen, grids = [x], {x}, set()
+def _quantization_of(builder: PlanBuilder, x: Value) -> tuple[float, View] | None:
+    """The scale and the zero point, if all the elements were dequantised with the same ones."""
+    pending, seen, found = [x], {x}, set()
     while pending:
         source = pending.pop().producer
         if source and source.op in PICKING and len(seen) < MAX_PICKED:
             parts = source.operands if source.op == "Concat" else source.operands[:1]
             pending += [part for part in parts if part not in seen]
             seen.update(parts)
-        elif source and source.op == "DequantizeLinear" and (function := expression(draft, source)):
-            grids.add((function[2], zero_point_of(draft, source.operands[0], function[3])))
+        elif source and source.op == "DequantizeLinear" and (function := expression(builder, source)):
+            found.add((function[2], zero_point_of(builder, source.operands[0], function[3])))
         else:
             return None
-    step, zero = grids.pop()
-    return (step, zero) if not grids and isinstance(step, float) and 0 < step < np.inf and zero else None
+    scale, zero = found.pop()
+    return (scale, zero) if not found and isinstance(scale, float) and 0 < scale < np.inf and zero else None
 
 
-def zero_point_of(draft: Draft, steps: Value, zero_point: Value | float) -> View | None:
+def zero_point_of(builder: PlanBuilder, x: Value, zero_point: Value | float) -> View | None:
     """That of an 8-bit tensor, once it counts from 0 to 255."""
-    lowest = np.iinfo(draft.type(steps).dtype or np.uint8).min
+    lowest = np.iinfo(builder.type(x).dtype or np.uint8).min
     if not isinstance(zero_point, Value):
-        return draft.numbers(zero_point - lowest)
-    return draft.view(zero_point) if lowest == 0 and draft.is_at_hand(zero_point) else None
+        return builder.numbers(zero_point - lowest)
+    return builder.view(zero_point) if lowest == 0 and builder.is_at_hand(zero_point) else None
 
 
-def integer_narrowing(draft: Draft, weights: Matrices, zero_point: View, scale: View) -> Narrowing:
+def integer_narrowing(builder: PlanBuilder, weights: Matrices, zero_point: View, scale: View) -> Narrowing:
     """For whole weights, in the narrowest cells that hold them and that this CPU has an instruction for."""
-    low, high = _read(weights.packed(draft, "range", lambda w: np.array([w.min(), w.max()])))
+    low, high = _read(weights.packed(builder, "range", lambda w: np.array([w.min(), w.max()])))
     fits = {"int8": low >= -128 and high <= 127, "int7": low >= -64 and high <= 64}
-    kind = next((kind for kind in fits if fits[kind] and is_native(target.host(), kind)), "int16")
-    totals = weights.packed(draft, "totals", _column_totals)
-    return Narrowing(Cells(kind, (zero_point, totals, scale)), _panels(draft, weights, KINDS[kind][0]))
+    kind = next((kind for kind in fits if fits[kind] and has_isa(target.host(), kind)), "int16")
+    totals = weights.packed(builder, "totals", _column_totals)
+    return Narrowing(GemmType(kind, (zero_point, totals, scale)), _panels(builder, weights, KINDS[kind][0]))
 
 
-def _panels(draft: Draft, weights: Matrices, dtype: str) -> View:
-    width = draft.tile.width
-    return weights.packed(draft, (dtype, width), lambda w: panels(_in_cells(w, dtype), width))
+def _panels(builder: PlanBuilder, weights: Matrices, dtype: str) -> View:
+    width = builder.tile.width
+    return weights.packed(builder, (dtype, width), lambda w: panels(_in_cells(w, dtype), width))
 
 
 def _in_cells(w: Array, dtype: str) -> Array:
@@ -146,12 +152,12 @@ def _in_cells(w: Array, dtype: str) -> Array:
     return np.ascontiguousarray(by_cell).view(np.float32)[..., 0]
 
 
-def _column_steps(w: Array) -> Array:
-    return np.stack([steps_of_columns(matrix) for matrix in w.reshape(len(w), -1, w.shape[3])])
+def _column_scales(w: Array) -> Array:
+    return np.stack([scales_of_columns(matrix) for matrix in w.reshape(len(w), -1, w.shape[3])])
 
 
-def _in_steps(arrange: Callable[..., Array], steps: View, *arrays: Array) -> Array:
-    return np.rint(arrange(*arrays) / _read(steps)[:, None, None]).astype(np.int16)
+def _as_integers(arrange: Callable[..., Array], scales: View, *arrays: Array) -> Array:
+    return np.rint(arrange(*arrays) / _read(scales)[:, None, None]).astype(np.int16)
 
 
 def _column_totals(w: Array) -> Array:

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from nnrun.engine.backends.cpu.lowering.elementwise import dense_along
-from nnrun.engine.backends.cpu.lowering.epilogue import Finish, per_channel
+from nnrun.engine.backends.cpu.lowering.epilogue import Epilogue, per_channel
 from nnrun.engine.backends.cpu.lowering.sliding import slide
 from nnrun.engine.plan.views import View, ending_with, merged_axes, with_shape
-from nnrun.engine.planning.builder import Draft
+from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.engine.planning.fusion import Fusion
 from nnrun.graph import Array, Node
 from nnrun.ops.nn.pooling import cells_counted
@@ -19,39 +19,41 @@ REDUCTIONS = ("GlobalAveragePool", "GlobalMaxPool", "ReduceMax", "ReduceMean", "
 MAX_SUM = 1 << 16
 
 
-def pool_geometry(draft: Draft, node: Node) -> list[Window] | None:
+def pool_geometry(builder: PlanBuilder, node: Node) -> list[Window] | None:
     """None for windows that the kernels cannot take."""
-    axes = windows(draft.shape(node.operands[0])[2:], node.attributes["kernel_shape"], **node.attributes)
+    axes = windows(builder.shape(node.operands[0])[2:], node.attributes["kernel_shape"], **node.attributes)
     return axes if len(axes) <= 2 and all(axis.before >= 0 and axis.after >= 0 for axis in axes) else None
 
 
-def pool(draft: Draft, fusion: Fusion) -> str | None:
-    node, x, axes = fusion.first, fusion.input, pool_geometry(draft, fusion.first)
+def pool(builder: PlanBuilder, fusion: Fusion) -> str | None:
+    node, x, axes = fusion.first, fusion.input, pool_geometry(builder, fusion.first)
     if axes is None:
         return None
     factors: list[Array | float] = [1, 1]
     if node.op == "AveragePool":
         factors = [1 / np.maximum(cells_counted(axis, node.attributes["count_include_pad"]), 1) for axis in axes]
-    source = dense_along(draft, draft.view(x), 1)
-    return _fold(draft, node, source, draft.output(node.outputs[0], ending_with(1, len(source.shape))), axes, factors)
+    source = dense_along(builder, builder.view(x), 1)
+    return _fold(
+        builder, node, source, builder.output(node.outputs[0], ending_with(1, len(source.shape))), axes, factors
+    )
 
 
-def reduced_axes(draft: Draft, node: Node) -> list[int]:
+def reduced_axes(builder: PlanBuilder, node: Node) -> list[int]:
     """Empty if they are not known, or if there are none."""
-    rank = len(draft.shape(node.operands[0]))
+    rank = len(builder.shape(node.operands[0]))
     if node.op.startswith("Global"):
         return list(range(2, rank))
-    if len(node.operands) < 2 or not draft.is_constant(node.operands[1]):
+    if len(node.operands) < 2 or not builder.is_constant(node.operands[1]):
         return []
-    return sorted({axis % rank for axis in draft.array(node.operands[1]).ravel().tolist()})
+    return sorted({axis % rank for axis in builder.array(node.operands[1]).ravel().tolist()})
 
 
-def reduce_across(draft: Draft, fusion: Fusion) -> str | None:
+def reduce_across(builder: PlanBuilder, fusion: Fusion) -> str | None:
     """As one window over the reduced axes, with the innermost axis for channels and all others for the batch."""
-    node, reduced = fusion.first, reduced_axes(draft, fusion.first)
-    if not reduced or fusion.input not in draft.views:  # what Python holds, NumPy reduces without a copy
+    node, reduced = fusion.first, reduced_axes(builder, fusion.first)
+    if not reduced or fusion.input not in builder.views:  # what Python holds, NumPy reduces without a copy
         return None
-    x = draft.view(fusion.input)
+    x = builder.view(fusion.input)
     inner, cells = x.order[-1], math.prod(x.shape[axis] for axis in reduced)
     if inner in reduced or not x.is_dense_along(inner) or cells > MAX_SUM:
         return None
@@ -63,17 +65,17 @@ def reduce_across(draft: Draft, fusion: Fusion) -> str | None:
     (count, step), (width, across), (height, down) = *(batch or [[1, 0]]), *[*window, [1, 0], [1, 0]][:2]
     source = View(x.buffer, x.offset, (count, x.shape[inner], height, width), (step, x.strides[inner], down, across))
 
-    rank, kept = len(draft.shape(fusion.result)), tuple(1 if a in reduced else size for a, size in enumerate(x.shape))
+    rank, kept = len(builder.shape(fusion.result)), tuple(1 if a in reduced else size for a, size in enumerate(x.shape))
     innermost = inner if rank == len(kept) else inner - sum(axis < inner for axis in reduced)
-    y = with_shape(draft.output(fusion.result, ending_with(innermost, rank)), kept)
+    y = with_shape(builder.output(fusion.result, ending_with(innermost, rank)), kept)
     y = with_shape(y.transposed([*outer, inner, *reduced]), (count, x.shape[inner], 1, 1))
     axes = [Window(size, size, 1, 1, 0, 0, 1) for size in (height, width)]
     factor = 1 / cells if node.op in ("GlobalAveragePool", "ReduceMean") else 1
-    return _fold(draft, node, source, y, axes, [factor, 1])
+    return _fold(builder, node, source, y, axes, [factor, 1])
 
 
-def _fold(draft: Draft, node: Node, x: View, y: View, axes: list[Window], factors: list[Array | float]) -> str:
+def _fold(builder: PlanBuilder, node: Node, x: View, y: View, axes: list[Window], factors: list[Array | float]) -> str:
     kernel, start = ("maximum", -math.inf) if "Max" in node.op else ("weighted_sum", 0)
-    finish, ones = Finish(per_channel(draft, start, x.shape[1])), per_channel(draft, 1, x.shape[1])
-    slide(draft, kernel, x, y, axes, finish, ones, factors=factors)
+    epilogue, ones = Epilogue(per_channel(builder, start, x.shape[1])), per_channel(builder, 1, x.shape[1])
+    slide(builder, kernel, x, y, axes, epilogue, ones, factors=factors)
     return "window"

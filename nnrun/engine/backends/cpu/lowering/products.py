@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnrun.engine.backends.cpu.lowering.epilogue import Finish
+from nnrun.engine.backends.cpu.lowering.epilogue import Epilogue
 from nnrun.engine.backends.cpu.threads import SCRATCH
 from nnrun.engine.plan.memory import ceil_div
-from nnrun.engine.plan.views import FLOAT, Ints, View, grid
-from nnrun.engine.planning.builder import Draft
+from nnrun.engine.plan.views import FLOAT, Ints, View, loop_nest
+from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.graph import Array
 
 #: Bytes of A that a task keeps in the second-level cache while panels of B pass by.
@@ -45,7 +45,7 @@ class Batches(NamedTuple):
     bias: Sequence[int] = ()
 
 
-class Cells(NamedTuple):
+class GemmType(NamedTuple):
     """What A and B hold, and for integers the `scaling` that `kernels.gemm` describes."""
 
     kind: str = "float32"
@@ -60,7 +60,7 @@ class Cells(NamedTuple):
         return routine if self.size == 1 else f"{self.kind} {routine}"
 
 
-FLOATS = Cells()
+FLOATS = GemmType()
 
 
 def even_rows(count: int, a_pitch: int, c_pitch: int) -> Rows:
@@ -77,11 +77,11 @@ def panels(matrices: Array, width: int) -> Array:
 
 
 def gemm(
-    draft: Draft,
+    builder: PlanBuilder,
     a: View,
     b: View,
     c: View,
-    finish: Finish,
+    epilogue: Epilogue,
     rows: Rows,
     columns: int,
     depth: int,
@@ -89,31 +89,31 @@ def gemm(
     *,
     taps: Ints = (0,),
     row_count: Any = None,
-    cells: Cells = FLOATS,
+    gemm_type: GemmType = FLOATS,
 ) -> None:
-    """C = finish(A @ B), where a row of A is `depth` cells at each of the `taps`, and B is in panels.
+    """C = epilogue(A @ B), where a row of A is `depth` cells at each of the `taps`, and B is in panels.
 
     In a chain, `row_count` says how many of the rows each task has.
     """
     batches = batches or Batches()
     count, height, steps = math.prod(batches.shape), math.prod(rows.shape), len(taps) * depth
-    block_rows, block_columns = _blocks(draft, count, height, columns, steps)
+    block_rows, block_columns = _blocks(builder, count, height, columns, steps)
     if row_count is not None:
         block_rows = height
     assert block_rows <= MAX_TASK_ROWS
-    draft.call(
-        f"gemm.{cells.kind}",
+    builder.call(
+        f"gemm.{gemm_type.kind}",
         tasks=count * ceil_div(height, block_rows) * ceil_div(columns, block_columns),
-        work=2 * count * height * columns * steps,
+        flops=2 * count * height * columns * steps,
         a=a,
         b=b,
         c=c,
-        scaling=cells.scaling,
-        bias=finish.bias,
-        residual=finish.residual or 0,
-        epilogue=finish.epilogue,
-        batch_grid=grid(*batches),
-        row_grid=grid(*rows),
+        scaling=gemm_type.scaling,
+        bias=epilogue.bias,
+        residual=epilogue.residual or 0,
+        epilogue=epilogue.activation,
+        batch_loops=loop_nest(*batches),
+        row_loops=loop_nest(*rows),
         rows=height if row_count is None else row_count,
         columns=columns,
         taps=taps,
@@ -126,17 +126,17 @@ def gemm(
     )
 
 
-def _blocks(draft: Draft, count: int, rows: int, columns: int, steps: int) -> tuple[int, int]:
+def _blocks(builder: PlanBuilder, count: int, rows: int, columns: int, steps: int) -> tuple[int, int]:
     """The rows and columns of a task: few enough rows for the cache, and enough tasks for the threads."""
-    tile, (fewest, most) = draft.tile, BLOCK_TILES
+    tile, (fewest, most) = builder.tile, BLOCK_TILES
     panel_count, tile_count = ceil_div(columns, tile.width), ceil_div(rows, tile.rows)
     tiles = min(max(A_BLOCK // (tile.rows * steps * FLOAT), fewest), most)
     if tile_count > 4:
-        question = f"tiles per block for {count} of {rows}x{steps} by {steps}x{columns}"
-        tiles = int(draft.choose(question, *map(str, dict.fromkeys([tiles, 4, fewest, most]))))
+        knob = f"tiles per block for {count} of {rows}x{steps} by {steps}x{columns}"
+        tiles = int(builder.choose(knob, *map(str, dict.fromkeys([tiles, 4, fewest, most]))))
     # The blocks to cut each product into: by rows as the cache demands, or further if it is tall, and then by columns.
     worthwhile = 2 * count * rows * columns * steps // MIN_TASK + 1
-    wanted = ceil_div(min(TASKS_PER_THREAD * draft.threads, worthwhile), count) if draft.threads > 1 else 1
+    wanted = ceil_div(min(TASKS_PER_THREAD * builder.threads, worthwhile), count) if builder.threads > 1 else 1
     row_blocks = ceil_div(tile_count, tiles)
     if rows > columns:
         row_blocks = max(row_blocks, min(wanted, tile_count // 4))

@@ -4,32 +4,34 @@ import numpy as np
 
 from nnrun.engine.backends.cpu.lowering.elementwise import dense_along, share_of
 from nnrun.engine.plan.memory import ceil_div
-from nnrun.engine.plan.views import FLOAT, Ints, View, ending_with, grid, merged_axes
-from nnrun.engine.planning.builder import Draft
+from nnrun.engine.plan.views import FLOAT, Ints, View, ending_with, loop_nest, merged_axes
+from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.engine.planning.fusion import Fusion
 from nnrun.ops.vision.resizing import Resampling, resamplings
 
 
-def resize(draft: Draft, fusion: Fusion) -> str | None:
+def resize(builder: PlanBuilder, fusion: Fusion) -> str | None:
     node, x = fusion.first, fusion.input
-    if not draft.is_constant(*node.inputs[1:]):
+    if not builder.is_constant(*node.inputs[1:]):
         return None
-    steps = resamplings(draft.shape(x), *(draft.array(v) if v else None for v in node.inputs[1:]), **node.attributes)
-    rank = len(draft.shape(x))
+    steps = resamplings(
+        builder.shape(x), *(builder.array(v) if v else None for v in node.inputs[1:]), **node.attributes
+    )
+    rank = len(builder.shape(x))
     unchanged = [axis for axis in range(1, rank) if all(step.axis != axis for step in steps)]
     if not steps or not unchanged or any(step.outside.any() for step in steps):
         return None
-    view, order = dense_along(draft, draft.view(x), unchanged[-1]), ending_with(unchanged[-1], rank)
+    view, order = dense_along(builder, builder.view(x), unchanged[-1]), ending_with(unchanged[-1], rank)
     # Inner axes first, while there are few rows: their runs are the short ones.
     steps = sorted(steps, key=lambda step: -step.axis)
     for step in steps:
         shape = (*view.shape[: step.axis], len(step.indices), *view.shape[step.axis + 1 :])
-        target = draft.output(fusion.result, order) if step is steps[-1] else draft.temporary(shape, order)
-        view = _blend(draft, view, target, step, order)
+        target = builder.output(fusion.result, order) if step is steps[-1] else builder.temporary(shape, order)
+        view = _blend(builder, view, target, step, order)
     return "resize"
 
 
-def _blend(draft: Draft, x: View, y: View, step: Resampling, order: Ints) -> View:
+def _blend(builder: PlanBuilder, x: View, y: View, step: Resampling, order: Ints) -> View:
     weights = step.weights.astype(np.float32).view(np.int32)
     taps = np.stack([step.indices * x.strides[step.axis], weights], -1).astype(np.int64)
     axes = merged_axes(
@@ -41,16 +43,16 @@ def _blend(draft: Draft, x: View, y: View, step: Resampling, order: Ints) -> Vie
     # A row is a run that has no gaps in either tensor, and the same taps throughout.
     length = axes.pop(0)[0] if axes and axes[0][1:] == [FLOAT, FLOAT, 0] else 1
     rows = y.size // length
-    share = share_of(rows, length * taps.shape[1], draft.threads)
-    draft.call(
+    share = share_of(rows, length * taps.shape[1], builder.threads)
+    builder.call(
         "rows.blend",
         tasks=ceil_div(rows, share),
-        work=16 * y.size * taps.shape[1],
+        flops=16 * y.size * taps.shape[1],
         x=x,
         y=y,
-        taps=draft.table(taps),
+        taps=builder.table(taps),
         tap_count=taps.shape[1],
-        grid=grid(*zip(*axes[::-1] or [[1, 0, 0, 0]])),
+        loops=loop_nest(*zip(*axes[::-1] or [[1, 0, 0, 0]])),
         rows=rows,
         share=share,
         length=length,

@@ -7,26 +7,26 @@ from nnrun.engine.backends.cpu.lowering.elementwise import dense_along, share_of
 from nnrun.engine.backends.cpu.lowering.epilogue import per_channel
 from nnrun.engine.backends.cpu.lowering.pooling import MAX_SUM, reduced_axes
 from nnrun.engine.plan.memory import ceil_div
-from nnrun.engine.plan.views import View, ending_with, grid, with_shape
-from nnrun.engine.planning.builder import Draft
+from nnrun.engine.plan.views import View, ending_with, loop_nest, with_shape
+from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.engine.planning.fusion import Fusion
 
 #: Each lane of a vector sums its own part of a row.
 MAX_ROW = 16 * MAX_SUM
 
 
-def along_rows(draft: Draft, kernel: str, views: list[View], row_count: Any = None, **arguments: Any) -> None:
+def along_rows(builder: PlanBuilder, kernel: str, views: list[View], row_count: Any = None, **arguments: Any) -> None:
     """Call a row kernel on its operands, x and y first, whose last axis is the row."""
     *shape, length = views[0].shape
     rows = math.prod(shape)
-    share = share_of(rows, length * 4, draft.threads)
-    draft.call(
+    share = share_of(rows, length * 4, builder.threads)
+    builder.call(
         kernel,
         tasks=ceil_div(rows, share),
-        work=32 * rows * length,
+        flops=32 * rows * length,
         x=views[0],
         y=views[1],
-        grid=grid(shape, *(view.strides[:-1] for view in views)),
+        loops=loop_nest(shape, *(view.strides[:-1] for view in views)),
         rows=rows if row_count is None else row_count,
         share=share,
         length=length,
@@ -34,37 +34,37 @@ def along_rows(draft: Draft, kernel: str, views: list[View], row_count: Any = No
     )
 
 
-def softmax(draft: Draft, fusion: Fusion) -> str | None:
+def softmax(builder: PlanBuilder, fusion: Fusion) -> str | None:
     node, axis = fusion.first, fusion.first.attributes["axis"]
-    if draft.shape(fusion.input)[axis] > MAX_ROW:
+    if builder.shape(fusion.input)[axis] > MAX_ROW:
         return None
-    x = dense_along(draft, draft.view(node.operands[0]), axis)
+    x = dense_along(builder, builder.view(node.operands[0]), axis)
     order = ending_with(axis, len(x.shape))
-    x, y = x.transposed(order), draft.output(node.outputs[0], order).transposed(order)
-    zeros = per_channel(draft, 0, x.shape[-1]).broadcast(x.shape)
-    along_rows(draft, "rows.softmax", [x, y, zeros], mask=zeros, scale=(1.0,))
+    x, y = x.transposed(order), builder.output(node.outputs[0], order).transposed(order)
+    zeros = per_channel(builder, 0, x.shape[-1]).broadcast(x.shape)
+    along_rows(builder, "rows.softmax", [x, y, zeros], mask=zeros, scale=(1.0,))
     return "softmax"
 
 
-def layer_norm(draft: Draft, fusion: Fusion) -> str | None:
+def layer_norm(builder: PlanBuilder, fusion: Fusion) -> str | None:
     node, (x, *affine) = fusion.first, fusion.first.operands
-    rank, length = len(draft.shape(x)), draft.shape(x)[-1]
-    if node.attributes["axis"] not in (-1, rank - 1) or len(node.outputs) > 1 or not draft.is_native(*affine):
+    rank, length = len(builder.shape(x)), builder.shape(x)[-1]
+    if node.attributes["axis"] not in (-1, rank - 1) or len(node.outputs) > 1 or not builder.is_static_f32(*affine):
         return None
-    if length > MAX_ROW or any(math.prod(draft.shape(value)[:-1]) > 1 for value in affine):
+    if length > MAX_ROW or any(math.prod(builder.shape(value)[:-1]) > 1 for value in affine):
         return None
-    vectors = [with_shape(view, (view.size,)).broadcast((length,)) for view in map(draft.view, affine)]
-    scale, bias = [*(dense_along(draft, vector, 0) for vector in vectors), per_channel(draft, 0, length)][:2]
-    views = [dense_along(draft, draft.view(x), -1), draft.output(node.outputs[0])]
+    vectors = [with_shape(view, (view.size,)).broadcast((length,)) for view in map(builder.view, affine)]
+    scale, bias = [*(dense_along(builder, vector, 0) for vector in vectors), per_channel(builder, 0, length)][:2]
+    views = [dense_along(builder, builder.view(x), -1), builder.output(node.outputs[0])]
     epsilon, centred = (float(node.attributes["epsilon"]),), int(node.op == "LayerNormalization")
-    along_rows(draft, "rows.layer_norm", views, scale=scale, bias=bias, epsilon=epsilon, centred=centred)
+    along_rows(builder, "rows.layer_norm", views, scale=scale, bias=bias, epsilon=epsilon, centred=centred)
     return "layer norm"
 
 
-def mean(draft: Draft, fusion: Fusion) -> str | None:
-    node, shape = fusion.first, draft.shape(fusion.input)
-    if node.op != "ReduceMean" or reduced_axes(draft, node) != [len(shape) - 1] or shape[-1] > MAX_SUM:
+def mean(builder: PlanBuilder, fusion: Fusion) -> str | None:
+    node, shape = fusion.first, builder.shape(fusion.input)
+    if node.op != "ReduceMean" or reduced_axes(builder, node) != [len(shape) - 1] or shape[-1] > MAX_SUM:
         return None
-    x = dense_along(draft, draft.view(node.operands[0]), -1)
-    along_rows(draft, "rows.mean", [x, with_shape(draft.output(node.outputs[0]), (*shape[:-1], 1))])
+    x = dense_along(builder, builder.view(node.operands[0]), -1)
+    along_rows(builder, "rows.mean", [x, with_shape(builder.output(node.outputs[0]), (*shape[:-1], 1))])
     return "row mean"

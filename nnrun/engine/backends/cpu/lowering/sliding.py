@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnrun.engine.backends.cpu.lowering.elementwise import share_of
-from nnrun.engine.backends.cpu.lowering.epilogue import Finish
+from nnrun.engine.backends.cpu.lowering.epilogue import Epilogue
 from nnrun.engine.plan.memory import ceil_div
-from nnrun.engine.plan.views import FLOAT, View, grid, with_shape
-from nnrun.engine.planning.builder import Draft
+from nnrun.engine.plan.views import FLOAT, View, loop_nest, with_shape
+from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.graph import Array
 from nnrun.ops.nn.windows import Window
 
@@ -16,12 +16,12 @@ ONE_CELL = Window(size=1, kernel=1, stride=1, dilation=1, before=0, after=0, cou
 
 
 def slide(
-    draft: Draft,
+    builder: PlanBuilder,
     kernel: str,
     x: View,
     y: View,
     axes: list[Window],
-    finish: Finish,
+    epilogue: Epilogue,
     weights: View,
     cell_pitch: int = 0,
     factors: Sequence[Array | float] = (1, 1),
@@ -36,28 +36,28 @@ def slide(
         x, y, axes, factors = _as_one_row(x), _as_one_row(y), [ONE_CELL, *axes], [1, factors[0]]
     (batch, channels, rows, columns), (down, across) = y.shape, axes
     # Where there are too few rows for the threads, they share the channels.
-    parts, wanted = 1, 4 * draft.threads if draft.threads > 1 else 1
-    while batch * rows * parts < wanted and channels % (2 * parts * draft.tile.width) == 0:
+    parts, wanted = 1, 4 * builder.threads if builder.threads > 1 else 1
+    while batch * rows * parts < wanted and channels % (2 * parts * builder.tile.width) == 0:
         parts *= 2
     channels //= parts
     work = columns * channels * down.kernel * across.kernel
-    block_rows = min(share_of(batch * parts * rows, work // 4, draft.threads), rows)
+    block_rows = min(share_of(batch * parts * rows, work // 4, builder.threads), rows)
     column_list = _cells_inside(across, x.strides[3], cell_pitch, factors[1])
     inner = np.flatnonzero(column_list[:, 2] == across.kernel)
     part, (first_row, row_count) = channels * FLOAT, band or (0, rows)
     row_list = _cells_inside(down, x.strides[2], cell_pitch * across.kernel, factors[0])
-    draft.call(
+    builder.call(
         f"windows.{kernel}",
         tasks=batch * parts * ceil_div(rows, block_rows),
-        work=8 * batch * parts * rows * work,
+        flops=8 * batch * parts * rows * work,
         x=x,
         y=y,
         weights=weights,
-        start=finish.bias,
-        epilogue=finish.epilogue,
-        grid=grid((batch, parts), (x.strides[0], part), (y.strides[0], part), (0, part)),
-        row_list=draft.table(row_list).moved(first_row * row_list[0].nbytes),
-        column_list=draft.table(column_list),
+        start=epilogue.bias,
+        epilogue=epilogue.activation,
+        loops=loop_nest((batch, parts), (x.strides[0], part), (y.strides[0], part), (0, part)),
+        row_list=builder.table(row_list).moved(first_row * row_list[0].nbytes),
+        column_list=builder.table(column_list),
         rows=row_count,
         columns=columns,
         block_rows=block_rows,

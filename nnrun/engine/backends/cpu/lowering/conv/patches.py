@@ -10,11 +10,11 @@ import numpy as np
 
 from nnrun.engine.backends.cpu.lowering.conv.convolution import filter_narrowing
 from nnrun.engine.backends.cpu.lowering.elementwise import share_of
-from nnrun.engine.backends.cpu.lowering.epilogue import Finish, per_channel
+from nnrun.engine.backends.cpu.lowering.epilogue import Epilogue, per_channel
 from nnrun.engine.backends.cpu.lowering.products import Batches, even_rows, gemm
 from nnrun.engine.plan.memory import ceil_div, rounded_up
 from nnrun.engine.plan.views import FLOAT, Ints, View
-from nnrun.engine.planning.builder import Draft
+from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.engine.planning.fusion import Fusion
 from nnrun.graph import format_shape
 
@@ -25,62 +25,62 @@ MIN_PATCHES = {"float32": 6, "bfloat16": 24, "int16": 24, "int7": 24, "int8": ma
 BANDED_WEIGHTS = 1 << 20
 
 
-def can_transform(draft: Draft, fusion: Fusion) -> bool:
-    return not any(draft.shape(value)[1] % draft.tile.lanes for value in (fusion.input, fusion.result))
+def can_transform(builder: PlanBuilder, fusion: Fusion) -> bool:
+    return not any(builder.shape(value)[1] % builder.tile.lanes for value in (fusion.input, fusion.result))
 
 
-def chosen_form(draft: Draft, fusion: Fusion, saves: bool, patches: int, weight_bytes: int) -> str:
+def chosen_form(builder: PlanBuilder, fusion: Fusion, saves: bool, patches: int, weight_bytes: int) -> str:
     """One of "banded", "whole" and "no". `saves` says whether the method takes enough less arithmetic."""
-    narrowing = filter_narrowing(draft, fusion) if saves else None
-    if not saves or patches < MIN_PATCHES[narrowing.cells.kind if narrowing else "float32"]:
+    narrowing = filter_narrowing(builder, fusion) if saves else None
+    if not saves or patches < MIN_PATCHES[narrowing.gemm_type.kind if narrowing else "float32"]:
         usual = "no"
-    elif weight_bytes <= BANDED_WEIGHTS and patches >= 4 * draft.tile.rows * draft.threads:
+    elif weight_bytes <= BANDED_WEIGHTS and patches >= 4 * builder.tile.rows * builder.threads:
         usual = "banded"
     else:
         usual = "whole"
-    x, w = map(draft.shape, fusion.first.operands[:2])
-    question = f"winograd for {format_shape(x)} to {w[0]}" + (f", kernel {w[2]}" if len(w) == 3 else "")
-    return draft.choose(question, *dict.fromkeys([usual, "banded", "whole", "no"]))
+    x, w = map(builder.shape, fusion.first.operands[:2])
+    knob = f"winograd for {format_shape(x)} to {w[0]}" + (f", kernel {w[2]}" if len(w) == 3 else "")
+    return builder.choose(knob, *dict.fromkeys([usual, "banded", "whole", "no"]))
 
 
 @dataclass
 class Band:
     """Up to `size` patches. In a chain, `first` and `count` have a number for each task."""
 
-    draft: Draft
+    builder: PlanBuilder
     size: int
     first: Any
     count: Any
 
     def matrices(self, points: int, channels: int, spare: int = 0) -> View:
         """One more cache line each keeps them from competing for the same places in the cache."""
-        return self.draft.temporary((points, (self.size + spare) * channels + 16))
+        return self.builder.temporary((points, (self.size + spare) * channels + 16))
 
     def transform(self, kernel: str, matrices: View, channels: int, spare: int = 0, **arguments: Any) -> None:
         size, work = self.size + spare, matrices.shape[0] * channels
-        share = share_of(size, work, self.draft.threads)
+        share = share_of(size, work, self.builder.threads)
         arguments |= {"first": self.first, "patches": self.count + spare, "share": share, "plane": matrices.strides[0]}
         tasks = ceil_div(size, share)
-        self.draft.call(kernel, tasks, 14 * size * work, matrices=matrices, channels=channels, **arguments)
+        self.builder.call(kernel, tasks, 14 * size * work, matrices=matrices, channels=channels, **arguments)
 
     def multiply(
         self, inputs: View, weights: View, products: View, groups: int, depth: int, columns: int, taps: Ints = (0,)
     ) -> None:
         """One product for each point and group."""
-        matrix = len(taps) * depth * rounded_up(columns, self.draft.tile.width) * FLOAT
+        matrix = len(taps) * depth * rounded_up(columns, self.builder.tile.width) * FLOAT
         a, c = (inputs.strides[0], depth * FLOAT), (products.strides[0], columns * FLOAT)
         points = Batches([inputs.shape[0], groups], a=a, c=c, residual=c, b=[groups * matrix, matrix], bias=[0, 0])
         rows = even_rows(self.size, groups * depth * FLOAT, groups * columns * FLOAT)
-        finish = Finish(per_channel(self.draft, 0, columns))
-        gemm(self.draft, inputs, weights, products, finish, rows, columns, depth, points, taps=taps)
+        epilogue = Epilogue(per_channel(self.builder, 0, columns))
+        gemm(self.builder, inputs, weights, products, epilogue, rows, columns, depth, points, taps=taps)
 
 
 @contextmanager
-def bands_of(draft: Draft, patches: int, size: int | None) -> Iterator[Band]:
+def bands_of(builder: PlanBuilder, patches: int, size: int | None) -> Iterator[Band]:
     """Chain the calls inside for each band of this size. With None, the threads share each call for all patches."""
     if size is None:
-        yield Band(draft, patches, 0, patches)
+        yield Band(builder, patches, 0, patches)
         return
     firsts = np.arange(0, patches, size)
-    with draft.chained(len(firsts)):
-        yield Band(draft, size, firsts, np.minimum(patches - firsts, size))
+    with builder.chained(len(firsts)):
+        yield Band(builder, size, firsts, np.minimum(patches - firsts, size))

@@ -1,7 +1,7 @@
 """Convolutions that are rearranged into plain ones: transposed ones, and those with too few filters to fill a vector.
 
-Channels-last, a run of neighbouring pixels is one pixel with more channels. Its filters are the convolution's, each at
-its own place in a wider window, with zeros around it.
+This is pixel packing: channels-last, a run of neighbouring pixels is one pixel with more channels. Its filters are the
+convolution's, each at its own place in a wider window, with zeros around it.
 """
 
 import functools
@@ -20,22 +20,22 @@ from nnrun.engine.backends.cpu.lowering.conv.convolution import (
     geometry,
     with_margins,
 )
-from nnrun.engine.backends.cpu.lowering.epilogue import Finish, finish_of
+from nnrun.engine.backends.cpu.lowering.epilogue import Epilogue, epilogue_of
 from nnrun.engine.plan.memory import ceil_div
 from nnrun.engine.plan.views import FLOAT, Ints, View, ending_with
-from nnrun.engine.planning.builder import Draft
+from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.engine.planning.fusion import Fusion
 from nnrun.engine.planning.placement import margins_of
 from nnrun.graph import Array, format_shape
 from nnrun.ops.nn.windows import Window
 
 #: Longer runs save little more, and their weights keep growing.
-MAX_RUN = 8
+MAX_PACKED = 8
 #: The fewest pixels that repay the larger weights.
 MIN_PIXELS = 1024
 
 
-class Runs(NamedTuple):
+class Packing(NamedTuple):
     """Along one axis: the windows of a plain convolution from `first_input` on, and where its results go."""
 
     first_input: int
@@ -46,60 +46,60 @@ class Runs(NamedTuple):
     cells: tuple[Ints, ...]
 
 
-def thin(draft: Draft, fusion: Fusion) -> str | None:
-    node, axes, shape = fusion.first, geometry(draft, fusion.first), draft.shape(fusion.result)
+def thin(builder: PlanBuilder, fusion: Fusion) -> str | None:
+    node, axes, shape = fusion.first, geometry(builder, fusion.first), builder.shape(fusion.result)
     if axes is None or node.attributes["group"] > 1 or axes[-1].dilation > 1 or axes[-1].kernel <= axes[-1].stride:
         return None
     *outer, across = axes
-    length = min(draft.tile.lanes // shape[1], MAX_RUN, across.count)
-    if length < 2 or filter_narrowing(draft, fusion):
+    length = min(builder.tile.lanes // shape[1], MAX_PACKED, across.count)
+    if length < 2 or filter_narrowing(builder, fusion):
         return None
-    answers = ("yes", "no") if math.prod(shape) >= MIN_PIXELS * shape[1] else ("no", "yes")
-    if draft.choose(f"runs for {format_shape(draft.shape(fusion.input))} to {shape[1]}", *answers) == "no":
+    candidates = ("yes", "no") if math.prod(shape) >= MIN_PIXELS * shape[1] else ("no", "yes")
+    if builder.choose(f"runs for {format_shape(builder.shape(fusion.input))} to {shape[1]}", *candidates) == "no":
         return None
-    source = with_margins(draft, fusion.input, margins_of(axes))
-    y, finish, length = _output(draft, fusion, length)
+    source = with_margins(builder, fusion.input, margins_of(axes))
+    y, epilogue, length = _output(builder, fusion, length)
     whole = [_sliding(axis, 0, 1, axis.count) for axis in outer]
-    _convolve(draft, fusion, source, y, finish, [*whole, _sliding(across, 0, length, across.count // length)])
+    _convolve(builder, fusion, source, y, epilogue, [*whole, _sliding(across, 0, length, across.count // length)])
     if across.count % length:  # the last run overlaps the one before it
-        _convolve(draft, fusion, source, y, finish, [*whole, _sliding(across, across.count - length, length, 1)])
-    return f"thin {draft.tile}"
+        _convolve(builder, fusion, source, y, epilogue, [*whole, _sliding(across, across.count - length, length, 1)])
+    return f"thin {builder.tile}"
 
 
-def transposed(draft: Draft, fusion: Fusion) -> str | None:
+def transposed(builder: PlanBuilder, fusion: Fusion) -> str | None:
     """Outputs that are a stride apart meet the same cells of the kernel, so each such phase is a plain convolution.
 
     The windows are those of the convolution that this one undoes: `size` is the output's, and `count` the input's.
     """
-    axes, filters = geometry(draft, fusion.first), draft.shape(fusion.result)[1]
+    axes, filters = geometry(builder, fusion.first), builder.shape(fusion.result)[1]
     if axes is None or any(axis.dilation > 1 or axis.kernel < axis.stride for axis in axes):
         return None
     margins = [((a.kernel - 1) // a.stride, (a.size - 1 + a.before) // a.stride + 1 - a.count) for a in axes]
-    source = with_margins(draft, fusion.input, margins)
-    is_thin = fusion.first.attributes["group"] == 1 and 2 * filters <= draft.tile.lanes
-    y, finish, length = _output(draft, fusion, axes[-1].stride if is_thin else 1)
+    source = with_margins(builder, fusion.input, margins)
+    is_thin = fusion.first.attributes["group"] == 1 and 2 * filters <= builder.tile.lanes
+    y, epilogue, length = _output(builder, fusion, axes[-1].stride if is_thin else 1)
     phases = [_phases(axis, 1) for axis in axes[:-1]]
-    for runs in itertools.product(*phases, _phases(axes[-1], length)):
-        _convolve(draft, fusion, source, y, finish, runs)
-    return f"transposed {draft.tile}"
+    for phase in itertools.product(*phases, _phases(axes[-1], length)):
+        _convolve(builder, fusion, source, y, epilogue, phase)
+    return f"transposed {builder.tile}"
 
 
-def _output(draft: Draft, fusion: Fusion, length: int) -> tuple[View, Finish, int]:
+def _output(builder: PlanBuilder, fusion: Fusion, length: int) -> tuple[View, Epilogue, int]:
     """The last is the length of a run: as wanted, or 1 where pixels have gaps between them."""
-    shape = draft.shape(fusion.result)
-    finish = finish_of(draft, fusion, shape[1] * length)
-    y = draft.output(fusion.result, ending_with(1, len(shape)))
-    return y, finish, length if all(v.strides[-1] == shape[1] * FLOAT for v in (y, finish.residual or y)) else 1
+    shape = builder.shape(fusion.result)
+    epilogue = epilogue_of(builder, fusion, shape[1] * length)
+    y = builder.output(fusion.result, ending_with(1, len(shape)))
+    return y, epilogue, length if all(v.strides[-1] == shape[1] * FLOAT for v in (y, epilogue.residual or y)) else 1
 
 
-def _sliding(axis: Window, first: int, length: int, count: int) -> Runs:
+def _sliding(axis: Window, first: int, length: int, count: int) -> Packing:
     width = (length - 1) * axis.stride + axis.kernel
     cells = np.arange(width) - np.arange(length)[:, None] * axis.stride
     window = replace(axis, kernel=width, stride=length * axis.stride, count=count)
-    return Runs(first * axis.stride, window, first, length, _within(cells, axis.kernel))
+    return Packing(first * axis.stride, window, first, length, _within(cells, axis.kernel))
 
 
-def _phases(axis: Window, length: int) -> list[Runs]:
+def _phases(axis: Window, length: int) -> list[Packing]:
     """Each by itself if `length` is 1. If it is the stride, all as one run, and then what is left at the end."""
     if length == 1:
         parts = [(first, 1, ceil_div(axis.size - first, axis.stride)) for first in range(min(axis.stride, axis.size))]
@@ -109,32 +109,34 @@ def _phases(axis: Window, length: int) -> list[Runs]:
     return [_phase(axis, *part) for part in parts if part[1] and part[2]]
 
 
-def _phase(axis: Window, first: int, length: int, count: int) -> Runs:
+def _phase(axis: Window, first: int, length: int, count: int) -> Packing:
     outputs = np.arange(first, first + length) + axis.before
     oldest, newest = ceil_div(first + axis.before - axis.kernel + 1, axis.stride), int(outputs[-1]) // axis.stride
     cells = outputs[:, None] - np.arange(oldest, newest + 1) * axis.stride
     window = replace(axis, kernel=newest + 1 - oldest, stride=1, count=count)
     margin = (axis.kernel - 1) // axis.stride
-    return Runs(margin + oldest, window, first, axis.stride, _within(cells, axis.kernel))
+    return Packing(margin + oldest, window, first, axis.stride, _within(cells, axis.kernel))
 
 
 def _within(cells: Array, kernel: int) -> tuple[Ints, ...]:
     return tuple(map(tuple, np.where((cells >= 0) & (cells < kernel), cells, kernel).tolist()))
 
 
-def _convolve(draft: Draft, fusion: Fusion, x: View, y: View, finish: Finish, axes: Sequence[Runs]) -> None:
-    def in_runs(view: View) -> View:
-        for axis, runs in enumerate(axes, 2):
-            view = view.sliced(axis, runs.first_output, runs.window.count, runs.output_step)
+def _convolve(
+    builder: PlanBuilder, fusion: Fusion, x: View, y: View, epilogue: Epilogue, axes: Sequence[Packing]
+) -> None:
+    def in_packs(view: View) -> View:
+        for axis, packing in enumerate(axes, 2):
+            view = view.sliced(axis, packing.first_output, packing.window.count, packing.output_step)
         return view._replace(shape=(view.shape[0], view.shape[1] * len(axes[-1].cells), *view.shape[2:]))
 
-    for axis, runs in enumerate(axes, 2):
-        x = x.sliced(axis, runs.first_input, runs.window.reach)
+    for axis, packing in enumerate(axes, 2):
+        x = x.sliced(axis, packing.first_input, packing.window.reach)
     groups = fusion.first.attributes["group"]
-    how = fusion.first.op == "ConvTranspose", tuple(runs.cells for runs in axes), groups, draft.tile.width
-    weights = draft.packed(("runs", *how), fusion.first.operands[1:2], functools.partial(_panels, *how))
-    finish = replace(finish, residual=finish.residual and in_runs(finish.residual))
-    convolve(draft, x, weights, in_runs(y), finish, groups, [runs.window for runs in axes])
+    how = fusion.first.op == "ConvTranspose", tuple(packing.cells for packing in axes), groups, builder.tile.width
+    weights = builder.packed(("runs", *how), fusion.first.operands[1:2], functools.partial(_panels, *how))
+    epilogue = replace(epilogue, residual=epilogue.residual and in_packs(epilogue.residual))
+    convolve(builder, x, weights, in_packs(y), epilogue, groups, [packing.window for packing in axes])
 
 
 def _panels(is_transposed: bool, cells: Sequence[tuple[Ints, ...]], groups: int, width: int, w: Array) -> Array:

@@ -14,13 +14,13 @@ from nnrun.engine.backends.cpu.lowering.conv.convolution import (
     image_output,
 )
 from nnrun.engine.backends.cpu.lowering.elementwise import dense_along
-from nnrun.engine.backends.cpu.lowering.epilogue import Finish, finish_of, per_channel
+from nnrun.engine.backends.cpu.lowering.epilogue import Epilogue, epilogue_of, per_channel
 from nnrun.engine.backends.cpu.lowering.pooling import pool_geometry
 from nnrun.engine.backends.cpu.lowering.products import MAX_TASK_ROWS
 from nnrun.engine.backends.cpu.lowering.sliding import ONE_CELL, slide
 from nnrun.engine.plan.memory import ceil_div
 from nnrun.engine.plan.views import FLOAT, View, ending_with
-from nnrun.engine.planning.builder import Draft
+from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.engine.planning.fusion import Fusion, Separable
 from nnrun.graph import Array, format_shape
 from nnrun.ops.nn.windows import Window
@@ -49,23 +49,23 @@ class Bands(NamedTuple):
         return Bands(tops, ends - tops)
 
 
-def separable(draft: Draft, fusion: Fusion) -> str | None:
+def separable(builder: PlanBuilder, fusion: Fusion) -> str | None:
     assert isinstance(fusion, Separable)
     expand, middle, last, is_pooled = fusion.expand, fusion.depthwise, fusion.last, fusion.last.first.op == "MaxPool"
-    axes, last_axes = geometry(draft, middle.first), (pool_geometry if is_pooled else geometry)(draft, last.first)
-    if not (axes and last_axes) or len(axes) != 2 or (expand and not geometry(draft, expand.first)):
+    axes, last_axes = geometry(builder, middle.first), (pool_geometry if is_pooled else geometry)(builder, last.first)
+    if not (axes and last_axes) or len(axes) != 2 or (expand and not geometry(builder, expand.first)):
         return None
-    batch, channels, _, width = shape = draft.shape(middle.result)
-    source, height = draft.shape(fusion.input), last_axes[0].count
-    band, worthwhile = _band(draft, fusion, axes[0], last_axes[0])
+    batch, channels, _, width = shape = builder.shape(middle.result)
+    source, height = builder.shape(fusion.input), last_axes[0].count
+    band, worthwhile = _band(builder, fusion, axes[0], last_axes[0])
     images, index = np.indices((batch, ceil_div(height, band))).reshape(2, -1)
     results = Bands(index * band, np.minimum(height - index * band, band))
     filtered = results.under(last_axes[0])
     expanded = filtered.under(axes[0])
     if max(filtered.height * width, expanded.height * source[3] if expand else 0) > MAX_TASK_ROWS:
         return None
-    question = f"bands for {len(fusion.nodes)} layers, {format_shape(source)} to {format_shape(shape)}"
-    if draft.choose(question, *(("yes", "no") if worthwhile else ("no", "yes"))) == "no":
+    knob = f"bands for {len(fusion.nodes)} layers, {format_shape(source)} to {format_shape(shape)}"
+    if builder.choose(knob, *(("yes", "no") if worthwhile else ("no", "yes"))) == "no":
         return None
 
     def strip(view: View, bands: Bands) -> View:
@@ -75,38 +75,38 @@ def separable(draft: Draft, fusion: Fusion) -> str | None:
     def from_row_0(part: View, bands: Bands) -> View:
         return part.moved(-bands.first * part.strides[2])
 
-    def pointwise(part: Fusion, x: View, y: View, finish: Finish, bands: Bands) -> None:
-        convolve(draft, x, filter_panels(draft, part), y, finish, 1, [ONE_CELL] * 2, bands.rows * y.shape[3])
+    def pointwise(part: Fusion, x: View, y: View, epilogue: Epilogue, bands: Bands) -> None:
+        convolve(builder, x, filter_panels(builder, part), y, epilogue, 1, [ONE_CELL] * 2, bands.rows * y.shape[3])
 
-    x = dense_along(draft, draft.view(fusion.input), 1)
-    y, finish = image_output(draft, last)
-    with draft.chained(len(images)):
+    x = dense_along(builder, builder.view(fusion.input), 1)
+    y, epilogue = image_output(builder, last)
+    with builder.chained(len(images)):
         image = strip(x, expanded)
         if expand:
-            image = draft.temporary((1, channels, expanded.height, source[3]), CHANNELS_LAST)
-            pointwise(expand, strip(x, expanded), image, finish_of(draft, expand, channels), expanded)
-        between = draft.temporary((1, channels, filtered.height, width), CHANNELS_LAST)
-        filters = finish_of(draft, middle, channels), *depthwise_weights(draft, middle)
-        slide(draft, "weighted_sum", from_row_0(image, expanded), between, axes, *filters, band=filtered)
+            image = builder.temporary((1, channels, expanded.height, source[3]), CHANNELS_LAST)
+            pointwise(expand, strip(x, expanded), image, epilogue_of(builder, expand, channels), expanded)
+        between = builder.temporary((1, channels, filtered.height, width), CHANNELS_LAST)
+        filters = epilogue_of(builder, middle, channels), *depthwise_weights(builder, middle)
+        slide(builder, "weighted_sum", from_row_0(image, expanded), between, axes, *filters, band=filtered)
         if is_pooled:
-            start, ones = Finish(per_channel(draft, -math.inf, channels)), per_channel(draft, 1, channels)
+            start, ones = Epilogue(per_channel(builder, -math.inf, channels)), per_channel(builder, 1, channels)
             between = from_row_0(between, filtered)
-            slide(draft, "maximum", between, strip(y, results), last_axes, start, ones, band=results)
+            slide(builder, "maximum", between, strip(y, results), last_axes, start, ones, band=results)
         else:
-            finish = replace(finish, residual=finish.residual and strip(finish.residual, results))
-            pointwise(last, between, strip(y, results), finish, results)
-    return f"{'pooled' if is_pooled else 'bottleneck' if expand else 'separable'} {draft.tile}"
+            epilogue = replace(epilogue, residual=epilogue.residual and strip(epilogue.residual, results))
+            pointwise(last, between, strip(y, results), epilogue, results)
+    return f"{'pooled' if is_pooled else 'bottleneck' if expand else 'separable'} {builder.tile}"
 
 
-def _band(draft: Draft, fusion: Separable, down: Window, last: Window) -> tuple[int, bool]:
+def _band(builder: PlanBuilder, fusion: Separable, down: Window, last: Window) -> tuple[int, bool]:
     """Rows of the result for each task, and whether that is likely to beat running the parts one by one."""
-    batch, channels, height, width = draft.shape(fusion.depthwise.result)
+    batch, channels, height, width = builder.shape(fusion.depthwise.result)
     if fusion.expand:
-        row = channels * draft.shape(fusion.input)[3] * FLOAT
+        row = channels * builder.shape(fusion.input)[3] * FLOAT
         band = max((EXPANDED_BAND // row - down.span) // down.stride + 1, 2)
         worthwhile = batch * down.size * row > LARGE
     else:
         band = max(BAND // (width * channels * FLOAT), 1)
-        worthwhile = batch * height >= 2 * band * draft.threads
+        worthwhile = batch * height >= 2 * band * builder.threads
     bands = ceil_div(last.count, ceil_div(band, last.stride))
     return ceil_div(last.count, bands), worthwhile and last.span <= last.stride  # as many bands, but evenly high

@@ -9,7 +9,7 @@ from nnrun.engine.backends.cpu.lowering.epilogue import per_channel
 from nnrun.engine.backends.cpu.lowering.products import panels
 from nnrun.engine.plan.memory import ceil_div, rounded_up
 from nnrun.engine.plan.views import FLOAT, View
-from nnrun.engine.planning.builder import Draft
+from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.engine.planning.fusion import Fusion
 from nnrun.graph import Array
 
@@ -17,30 +17,30 @@ from nnrun.graph import Array
 G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 
 
-def winograd(draft: Draft, fusion: Fusion) -> str | None:
-    node, tile = fusion.first, draft.tile
+def winograd(builder: PlanBuilder, fusion: Fusion) -> str | None:
+    node, tile = fusion.first, builder.tile
     x, w = node.operands[:2]
-    axes, groups, (filters, depth) = geometry(draft, node), node.attributes["group"], draft.shape(w)[:2]
+    axes, groups, (filters, depth) = geometry(builder, node), node.attributes["group"], builder.shape(w)[:2]
     if axes is None or [(axis.kernel, axis.stride, axis.dilation) for axis in axes] != [(3, 1, 1)] * 2:
         return None
-    if not can_transform(draft, fusion):
+    if not can_transform(builder, fusion):
         return None
     down, across = (ceil_div(axis.count, 4) for axis in axes)
-    patches, channels, columns = draft.shape(x)[0] * down * across, depth * groups, filters // groups
+    patches, channels, columns = builder.shape(x)[0] * down * across, depth * groups, filters // groups
     matrix = depth * rounded_up(columns, tile.width) * FLOAT
     saves = min(depth, columns) >= 16 and min(axis.count for axis in axes) >= 3
-    form = chosen_form(draft, fusion, saves, patches, 36 * groups * matrix)
+    form = chosen_form(builder, fusion, saves, patches, 36 * groups * matrix)
     if form == "no":
         return None
-    source = dense_along(draft, draft.view(x), 1)
-    y, finish = image_output(draft, fusion)
-    weights = draft.packed(("winograd", groups, tile.width), [w], lambda w: _transformed(w, groups, tile.width))
-    zeros = per_channel(draft, 0, max(channels, filters))
+    source = dense_along(builder, builder.view(x), 1)
+    y, epilogue = image_output(builder, fusion)
+    weights = builder.packed(("winograd", groups, tile.width), [w], lambda w: _transformed(w, groups, tile.width))
+    zeros = per_channel(builder, 0, max(channels, filters))
 
     def image(view: View, top: int = 0, left: int = 0) -> tuple[int, ...]:
         return across, down, *view.shape[2:], view.strides[0], *view.strides[2:], top, left
 
-    with bands_of(draft, patches, 2 * tile.rows if form == "banded" else None) as band:
+    with bands_of(builder, patches, 2 * tile.rows if form == "banded" else None) as band:
         inputs, products = band.matrices(36, channels), band.matrices(36, filters)
         padded = image(source, axes[0].before, axes[1].before)
         band.transform("winograd.transform_input", inputs, channels, x=source, image=padded, zeros=zeros)
@@ -51,10 +51,10 @@ def winograd(draft: Draft, fusion: Fusion) -> str | None:
             filters,
             y=y,
             image=image(y),
-            bias=finish.bias,
-            residual=finish.residual or 0,
-            residual_image=image(finish.residual or y),
-            epilogue=finish.epilogue,
+            bias=epilogue.bias,
+            residual=epilogue.residual or 0,
+            residual_image=image(epilogue.residual or y),
+            epilogue=epilogue.activation,
         )
     return f"winograd {tile}"
 

@@ -15,7 +15,7 @@ from nnrun.engine.backends.cpu.lowering.epilogue import per_channel
 from nnrun.engine.backends.cpu.lowering.products import panels
 from nnrun.engine.plan.memory import ceil_div, rounded_up
 from nnrun.engine.plan.views import FLOAT, View
-from nnrun.engine.planning.builder import Draft
+from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.engine.planning.fusion import Fusion
 from nnrun.graph import Array
 
@@ -26,33 +26,33 @@ FACTORS = np.array([1, -2 / 9, -2 / 9, 1 / 90, 1 / 90, 32 / 45, 32 / 45])
 BAND = 96 << 10
 
 
-def winograd_1d(draft: Draft, fusion: Fusion) -> str | None:
-    node, tile = fusion.first, draft.tile
+def winograd_1d(builder: PlanBuilder, fusion: Fusion) -> str | None:
+    node, tile = fusion.first, builder.tile
     x, w = node.operands[:2]
-    axes, groups = geometry(draft, node), node.attributes["group"]
-    if axes is None or len(axes) > 1 or axes[0].kernel < 3 or axes[0].stride > 1 or not can_transform(draft, fusion):
+    axes, groups = geometry(builder, node), node.attributes["group"]
+    if axes is None or len(axes) > 1 or axes[0].kernel < 3 or axes[0].stride > 1 or not can_transform(builder, fusion):
         return None
-    (axis,), (batch, channels, _), (filters, depth, _) = axes, draft.shape(x), draft.shape(w)
+    (axis,), (batch, channels, _), (filters, depth, _) = axes, builder.shape(x), builder.shape(w)
     outputs, pieces = (6, 1) if axis.kernel == 3 else (4, ceil_div(axis.kernel - 1, 4))
     # Each sequence has spare patches at its end, for the later pieces to read.
     useful, spare = ceil_div(axis.count, outputs * axis.dilation) * axis.dilation, (pieces - 1) * axis.dilation
     patches, columns = batch * (useful + spare) - spare, filters // groups
     matrix = pieces * depth * rounded_up(columns, tile.width) * FLOAT
     saves = 8 * pieces * patches < 0.7 * batch * axis.count * axis.kernel and depth >= 32
-    form = chosen_form(draft, fusion, saves, patches, 8 * groups * matrix)
+    form = chosen_form(builder, fusion, saves, patches, 8 * groups * matrix)
     if form == "no":
         return None
-    source = dense_along(draft, draft.view(x), 1)
-    y, finish = image_output(draft, fusion)
+    source = dense_along(builder, builder.view(x), 1)
+    y, epilogue = image_output(builder, fusion)
     how = outputs, pieces, groups, tile.width
-    weights = draft.packed(("winograd", *how), [w], functools.partial(_transformed, *how))
-    zeros = per_channel(draft, 0, max(channels, filters))
+    weights = builder.packed(("winograd", *how), [w], functools.partial(_transformed, *how))
+    zeros = per_channel(builder, 0, max(channels, filters))
 
     def line(view: View, before: int = 0) -> tuple[int, ...]:
         return useful + spare, axis.dilation, outputs, view.shape[2], view.strides[0], view.strides[2], before
 
     size = min(max(BAND // (8 * (channels + filters) * FLOAT), 4 * spare, 4 * tile.rows), 32 * tile.rows)
-    with bands_of(draft, patches, size - size % tile.rows if form == "banded" else None) as band:
+    with bands_of(builder, patches, size - size % tile.rows if form == "banded" else None) as band:
         inputs, products = band.matrices(8, channels, spare), band.matrices(8, filters)
         kernel = "winograd_1d.transform_input"
         band.transform(kernel, inputs, channels, spare, x=source, line=line(source, axis.before), zeros=zeros)
@@ -64,10 +64,10 @@ def winograd_1d(draft: Draft, fusion: Fusion) -> str | None:
             filters,
             y=y,
             line=line(y),
-            bias=finish.bias,
-            residual=finish.residual or 0,
-            residual_line=line(finish.residual or y),
-            epilogue=finish.epilogue,
+            bias=epilogue.bias,
+            residual=epilogue.residual or 0,
+            residual_line=line(epilogue.residual or y),
+            epilogue=epilogue.activation,
         )
     return f"winograd {tile}"
 
