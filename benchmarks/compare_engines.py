@@ -119,7 +119,10 @@ def measure(folder, threads, precision, rounds, seconds):
         pipes[engine], theirs = context.Pipe()
         context.Process(target=serve, args=(engine, folder, threads, precision, theirs), daemon=True).start()
         theirs.close()
-        checks[engine] = pipes[engine].recv()
+        try:
+            checks[engine] = pipes[engine].recv()
+        except EOFError:
+            checks[engine] = "crashed"
     medians = {engine: [] for engine, check in checks.items() if isinstance(check, float)}
     for _ in range(rounds):
         for engine, found in medians.items():
@@ -162,7 +165,7 @@ def main():
             raise SystemExit(f"{name} cannot be compared: {checks}")
         ratios.append(times["nnrun"] / min(times[peer] for peer in peers if peer in times))
         share = operations(options.zoo / name) / (times["nnrun"] / 1e3) / peak
-        cells = [f"{times[engine]:.1f}" if engine in times else checks.get(engine, "") for engine in engines]
+        cells = [f"{times[engine]:.3g}" if engine in times else checks.get(engine, "") for engine in engines]
         print(f"| {name} | {' | '.join(cells)} | {ratios[-1]:.2f} | {share:.0%} | {checks['nnrun']:.0e} |", flush=True)
     print(f"\nMilliseconds on {options.threads} threads, whose peak is {peak / 1e9:.0f} GFLOP/s.")
     print(f"Geometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}")

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from nnrun.api.pipeline.saver import Saver as Saver
     from nnrun.api.session.devices import devices as devices
     from nnrun.api.session.session import Session as Session
-    from nnrun.engine.runtime.custom import routine as routine
+    from nnrun.engine.planning.custom import routine as routine
     from nnrun.graph import Recipe as Recipe
     from nnrun.graph import TensorType as TensorType
     from nnrun.graph.errors import Error as Error
@@ -73,7 +73,7 @@ _HOMES = {
     "read_inputs": "api.pipeline.inputs",
     "read_labels": "media.text",
     "read_recipe": "media.recipes",
-    "routine": "engine.runtime.custom",
+    "routine": "engine.planning.custom",
     "routines": "api.analysis.supported",
     "set_limits": "graph.limits",
     "summarize": "api.analysis.summary",

@@ -1,4 +1,4 @@
-"""Memory on which a kernel that strays by one element crashes the process."""
+"""Memory on which a kernel that strays by one element crashes the process, or reads what no tensor would hold."""
 
 import ctypes
 import functools
@@ -8,11 +8,15 @@ import mmap
 import numpy as np
 
 from nnrun.engine.backends.cpu import threads
+from nnrun.engine.backends.cpu.arena import Arena
 from nnrun.engine.plan import memory
 from nnrun.engine.planning import planner
+from nnrun.engine.runtime import bound, program
 from nnrun.graph.limits import require_within
 
 PAGE = mmap.PAGESIZE
+#: A NaN as float32, far out of range as an index, and neither true nor false. 0xFF would pass for the index -1.
+POISON = np.uint8([0xA5, 0xA5, 0xE5, 0x7F])
 
 
 class Layout(int):
@@ -26,9 +30,13 @@ def _libc():
     return ctypes.CDLL(None)
 
 
+def poison(block):
+    block[: block.size & -4].view(np.uint32).fill(POISON.view(np.uint32)[0])
+
+
 def guarded(size, guards, filled=0):
     block = np.frombuffer(mmap.mmap(-1, size), np.uint8)
-    block[:filled].fill(255)
+    poison(block[:filled])
     address = block.ctypes.data
     for offset in guards:
         assert _libc().mprotect(ctypes.c_void_p(address + offset), PAGE, 0) == 0
@@ -36,7 +44,10 @@ def guarded(size, guards, filled=0):
 
 
 def guard_buffers(patch, sides):
-    """Make intermediates, packed constants and scratch memory touch a forbidden page, on these sides in turn."""
+    """Make intermediates, results, packed constants and scratch memory touch a forbidden page, on these sides in turn.
+
+    Gives a function that does the same for a copy of an input.
+    """
     at_end = itertools.cycle(side == "end" for side in sides)
 
     def offset(size):
@@ -53,14 +64,25 @@ def guard_buffers(patch, sides):
 
     def reserve(arena, layout):
         require_within("arena_bytes", layout)
-        arena.bytes = guarded(layout, layout.guards, filled=layout)  # with NaNs, to show reads of the unwritten
+        arena.bytes = guarded(layout, layout.guards, filled=layout)
         arena.address = arena.bytes.ctypes.data
 
-    def zeros(size):
+    def zeros(size, is_poisoned=False):
         end = PAGE + memory.rounded_up(size, PAGE)
-        return guarded(end + PAGE, [0, end])[offset(size) :][:size]
+        return guarded(end + PAGE, [0, end], end * is_poisoned)[offset(size) :][:size]
+
+    def result_array(shape, dtype, _=None):
+        return zeros(int(np.prod(shape)) * dtype.itemsize, is_poisoned=True).view(dtype).reshape(shape)
+
+    def guarded_copy(x):
+        copy = result_array(x.shape, x.dtype)
+        copy[...] = x
+        return copy
 
     patch(planner, "place", place)
-    patch(memory.Arena, "reserve", reserve)
+    patch(Arena, "reserve", reserve)
     patch(memory, "aligned_zeros", zeros)
     patch(threads, "aligned_zeros", zeros)
+    patch(program, "result_array", result_array)
+    patch(bound, "result_array", result_array)
+    return guarded_copy

@@ -14,7 +14,7 @@ import sys
 
 import pytest
 
-from nnrun.engine.runtime import custom
+from nnrun.engine.planning import custom
 from nnrun.ops import OPERATORS
 from tests.support import ROOT, SAMPLES
 

@@ -3,21 +3,24 @@
 import json
 import struct
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 from nnrun.container.header import damaged
 
 ALIGNMENT = 64
 
 _PREFIX = struct.Struct("<QQI")
+#: Of a tensor. A .nnr has CRC-32.
+Checksum: TypeAlias = Callable[[memoryview], int]
 
 
-def lay_out(text: bytes, tensors: Mapping[str, memoryview]) -> list[memoryview]:
+def lay_out(text: bytes, tensors: Mapping[str, memoryview], checksum: Checksum = zlib.crc32) -> list[memoryview]:
     """The payload's pieces in order. The tensors are not copied."""
     entries, pieces, offset = {}, [], 0
     for key, data in tensors.items():
         gap = -offset % ALIGNMENT
-        entries[key] = [offset + gap, len(data), zlib.crc32(data)]
+        entries[key] = [offset + gap, len(data), checksum(data)]
         pieces += [memoryview(bytes(gap)), data]
         offset += gap + len(data)
     index = json.dumps(entries, separators=(",", ":")).encode()
@@ -55,9 +58,9 @@ class Payload:
         """The bytes of each tensor, by key."""
         return {key: len(data) for key, (data, _) in self._tensors.items()}
 
-    def tensor(self, key: str) -> memoryview:
-        data, checksum = self._tensors[key]
-        if zlib.crc32(data) != checksum:
+    def tensor(self, key: str, checksum: Checksum = zlib.crc32) -> memoryview:
+        data, expected = self._tensors[key]
+        if checksum(data) != expected:
             raise damaged(self._name, f"the weights {key!r} do not match their checksum")
         return data
 

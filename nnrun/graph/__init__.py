@@ -1,9 +1,9 @@
 """Graphs, types, metadata and errors. Knows no operator and no file format."""
 
-from nnrun.graph.graph import Graph, Layer, Node, Value
+from nnrun.graph.graph import Graph, Layer, Node, Value, take_ownership
 from nnrun.graph.network import MAIN, OPSET, Network
 from nnrun.graph.recipe import Recipe
-from nnrun.graph.sizes import Dim, Shape, Size, Unknown, differ, format_shape, is_known, is_same
+from nnrun.graph.sizes import Dim, Ints, Shape, Size, Unknown, differ, format_shape, is_known, is_same
 from nnrun.graph.steps import Cost, PlanSummary, Step, StepTime
 from nnrun.graph.types import (
     SMALL,

@@ -1,6 +1,7 @@
 """The one graph that every format is read into and written from."""
 
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -23,8 +24,16 @@ class Value:
     name: str = ""
     type: Type = field(default_factory=TensorType)
     weights: Weights | None = field(default=None, repr=False)
-    producer: "Node | None" = field(default=None, repr=False)
     aliases: tuple[str, ...] = ()
+    _producer: "Node | weakref.ref[Node] | None" = field(default=None, init=False, repr=False)
+
+    @property
+    def producer(self) -> "Node | None":
+        return self._producer() if isinstance(self._producer, weakref.ref) else self._producer
+
+    @producer.setter
+    def producer(self, node: "Node | None") -> None:
+        self._producer = node
 
     @property
     def tensor(self) -> TensorType:
@@ -76,6 +85,14 @@ class Node:
         return 1 + max(depths, default=-1)
 
 
+def take_ownership(nodes: Iterable[Node]) -> None:
+    """Their outputs no longer keep these nodes alive. That cycle would hold weights until a full collection."""
+    for node in nodes:
+        for value in node.outputs:
+            if value._producer is node:
+                value._producer = weakref.ref(node)
+
+
 @dataclass(eq=False)
 class Graph:
     """Nodes in an order in which they can run.
@@ -88,6 +105,9 @@ class Graph:
     nodes: list[Node]
     #: By public name, which stays the same when a rewrite puts another value in an output's place.
     outputs: dict[str, Value]
+
+    def __post_init__(self) -> None:
+        take_ownership(self.nodes)
 
     def constants(self) -> list[Value]:
         used = [value for node in self.nodes for value in node.operands] + list(self.outputs.values())

@@ -46,6 +46,7 @@ class Dim:
 
 
 Size: TypeAlias = int | Dim
+Ints: TypeAlias = tuple[int, ...]
 Shape: TypeAlias = tuple[Size, ...]
 
 

@@ -16,12 +16,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from nnrun.graph import Graph, Node, Unknown, Value
+from nnrun.graph import Graph, Node, Unknown, Value, take_ownership
 from nnrun.graph.errors import LimitError, ShapeError
 from nnrun.ops import Emitter, require_room_for
-from nnrun.ops.core.evaluate import BAD_OPERANDS
 from nnrun.transforms.patterns import ANY, Match, matches, operators, parse
 from nnrun.transforms.structure import prune
+
+#: What NumPy raises for constants that do not fit, where unknown sizes hid that from inference. An AttributeError or a
+#: TypeError is a bug in the rule, and must not become a silent slowdown.
+SENSELESS = (ArithmeticError, IndexError, MemoryError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ class _Pass:
         bodies = {name: rewrite(body, self.rules) for name, body in old.bodies.items()}
         for value, copy in zip(old.outputs, self.g.copy(old, [x and self.current(x) for x in old.inputs], **bodies)):
             self.forward(value, copy)
-        node = self.g.nodes[-1]
+        take_ownership([node := self.g.nodes[-1]])
         try:
             require_room_for(node, (), [value.type for value in node.outputs])
         except LimitError:
@@ -77,6 +80,7 @@ class _Pass:
                 g = Emitter()
                 g.layers = tuple(dict.fromkeys(layer for covered in match.nodes[::-1] for layer in covered.layers))
                 results = self.attempt(candidate, g, match)
+                take_ownership(g.nodes)
                 if results and not any(self.uses[value] for value in node.outputs[len(results) :]):
                     self.replace(self.g.nodes.pop(), results, g.nodes)
                     return g.nodes
@@ -87,7 +91,7 @@ class _Pass:
             return None
         try:
             result = candidate.apply(g, match.nodes[0], **match.bindings)
-        except (Unknown, ShapeError, *BAD_OPERANDS):  # a fault that unknown sizes hid from inference
+        except (Unknown, ShapeError, *SENSELESS):
             return None
         return [result] if isinstance(result, Value) else result
 

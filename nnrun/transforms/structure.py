@@ -9,16 +9,16 @@ def prune(graph: Graph) -> Graph:
     needed = set(graph.outputs.values())
     kept = []
     for node in reversed(graph.nodes):
-        if not needed.isdisjoint(node.outputs) or _touches_state(node):
+        if not needed.isdisjoint(node.outputs) or touches_state(node):
             needed.update(node.operands)
             kept.append(node)
     return Graph(graph.inputs, kept[::-1], graph.outputs)
 
 
-def _touches_state(node: Node) -> bool:
+def touches_state(node: Node) -> bool:
     if node.op in OPERATORS and "state" in OPERATORS[node.op].supplied:
         return True
-    return any(_touches_state(inner) for body in node.bodies.values() for inner in body.nodes)
+    return any(touches_state(inner) for body in node.bodies.values() for inner in body.nodes)
 
 
 def with_outputs(graph: Graph, names: list[str]) -> Graph:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import nnrun
-from nnrun.api.session import devices
+from nnrun.engine.backends.cpu import backend as devices
 from nnrun.engine.backends.cpu import target
 from tests.cli.support import DIGITS, SEVEN, run
 

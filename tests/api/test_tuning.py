@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import nnrun
+from nnrun.engine.backends.cpu.backend import host_cpu
 from nnrun.engine.tuning import search
-from nnrun.engine.tuning.recipe import host_cpu
 from tests.cli.support import DIGITS, SEVEN, records, run
 from tests.support import assert_close, model_of, noise
 

@@ -4,6 +4,8 @@ import numpy as np
 
 from tests.support import noise
 
+F32 = np.dtype("float32")
+
 
 def conv(filters, channels, *kernel, group=1, **attributes):
     w = noise(filters, channels // group, *kernel) / np.float32(np.sqrt(channels * np.prod(kernel) / group))
@@ -115,6 +117,30 @@ def spelled_out_product(g, x):
     return g.Mul(g.Cast(g.MatMul(centred, integers(5, 3) + np.int32([-99, 0, 99])), to=np.dtype("float32")), 0.5)
 
 
+def as_type(g, x, dtype, factor=9.0):
+    return g.Cast(g.Mul(x, factor), to=np.dtype(dtype))
+
+
+def indices(g, x, size):
+    """From data, and some of them negative."""
+    return g.Cast(g.Clip(g.Mul(x, size / 2), -size + 0.5, size - 0.5), to=np.dtype("int64"))
+
+
+def recurrent(op, hidden, depth, outputs, lengths=None, **attributes):
+    directions = 1 + (attributes.get("direction") == "bidirectional")
+    rows = {"LSTM": 4, "GRU": 3, "RNN": 1}[op] * hidden
+    w, r = (noise(directions, rows, size, seed=size) / np.float32(np.sqrt(size)) for size in (depth, hidden))
+    constants = w, r, noise(directions, 2 * rows), lengths and np.int32(lengths)
+    return lambda g, x, **others: getattr(g, op)(x, *constants, *others.values(), outputs=outputs, **attributes)
+
+
+def detections(classes, count, **attributes):
+    corners = abs(noise(count, 2)) / 3
+    priors = np.stack([np.hstack([corners, corners + 0.3]), abs(noise(count, 4)) / 5]).reshape(1, 2, -1)
+    options = {"keep_top_k": 20, "nms_threshold": 0.4, "normalized": 1} | attributes
+    return lambda g, a, b: g.DetectionOutput(g.Mul(a, 0.3), b, priors, **options)
+
+
 ONE = (1, 1, 1, 1)
 CHANNELS_LAST = conv(35, 3, 1, 1)
 
@@ -133,6 +159,8 @@ CASES = {
         "deep": (conv(70, 1100, 1, 1), [(1, 1100, 9, 11)]),
         "residual": (then(conv(37, 5, 1, 1), residual_relu), [(1, 5, 7, 7), (1, 37, 7, 7)]),
         "prelu": (then(conv(18, 6, 1, 1, group=2), lambda g, y: g.PRelu(y, noise(18, 1, 1))), [(1, 6, 4, 5)]),
+        "one long filter": (conv(66, 1, 64, strides=(32,)), [(2, 1, 200)]),
+        "planar stem": (conv(20, 3, 3, 3, strides=(2, 2), pads=ONE), [(2, 3, 41, 70)]),
         "swish": (then(conv(40, 6, 1, 1), lambda g, y: g.Mul(y, g.Sigmoid(y))), [(1, 6, 4, 5)]),
     },
     "winograd": {
@@ -146,6 +174,9 @@ CASES = {
         "1-d banded": (then(conv(32, 32, 5, dilations=(3,), pads=(6, 6)), residual_relu), [(1, 32, 999)] * 2),
         "1-d pieces": (conv(16, 32, 7, dilations=(5,), pads=(30, 0)), [(3, 32, 411)]),
         "1-d groups": (conv(48, 96, 32, group=3, pads=(16, 16)), [(1, 96, 50)]),
+        "odd channels": (then(conv(24, 19, 3, 3, pads=ONE), residual_relu), [(1, 19, 37, 41), (1, 24, 37, 41)]),
+        "1-d odd channels": (conv(21, 35, 3), [(2, 35, 50)]),
+        "1-d as 2-d": (conv(32, 32, 5, 1), [(1, 32, 90, 1)]),
         "1-d even": (conv(32, 32, 4), [(1, 32, 50)]),
     },
     "depthwise": {
@@ -193,6 +224,8 @@ CASES = {
         "vectors": (op("MatMul"), [(17,), (17,)]),
         "matrix and vector": (op("MatMul"), [(2, 5, 17), (17,)]),
         "gemm": (op("Gemm", noise(33, 6), noise(33), transA=1, transB=1, alpha=0.5, beta=2.0), [(6, 20)]),
+        "one row": (then(lambda g, x: g.Gemm(x, noise(301, 270) / 17, noise(270)), lambda g, y: g.Tanh(y)), [(1, 301)]),
+        "two rows": (then(lambda g, x: g.MatMul(x, noise(7, 37)), residual_relu), [(2, 7), (2, 37)]),
         "gelu": (then(lambda g, x: g.Add(g.MatMul(x, noise(8, 50)), noise(50)), lambda g, y: g.Gelu(y)), [(300, 8)]),
     },
     "int": {
@@ -237,6 +270,51 @@ CASES = {
         "instances": (op("InstanceNormalization", noise(3), noise(3, seed=1)), [(1, 3, 11)]),
         "rms": (op("RMSNormalization", noise(5)), [(4, 5)]),
     },
+    "reduction": {
+        "all axes": (op("ReduceSum"), [(3, 5, 37)]),
+        "apart": (op("ReduceMin", [0, 2], keepdims=0), [(3, 5, 71)]),
+        "planes": (op("GlobalMaxPool"), [(2, 3, 9, 11)]),
+        "mean": (op("ReduceMean", [1, 2]), [(2, 3, 4)]),
+        "product": (op("ReduceProd", [-1]), [(4, 5)]),
+        "norm": (op("ReduceL2", [1]), [(3, 70)]),
+        "integers": (lambda g, x: g.ReduceSum(as_type(g, x, "int32"), [0]), [(7, 3)]),
+        "any": (lambda g, x: g.ReduceMax(g.Greater(x, 1.0), [1]), [(9, 4)]),
+    },
+    "ranking": {
+        "argmax": (op("ArgMax", axis=1, keepdims=0), [(2, 5, 3, 7)]),
+        "last argmin": (lambda g, x: g.ArgMin(as_type(g, x, "int8", 1.0), axis=-1, select_last_index=1), [(6, 30)]),
+        "top": (lambda g, x: g.TopK(x, [5], axis=1, outputs=2), [(3, 900, 9)]),
+        "least of equals": (lambda g, x: g.TopK(as_type(g, x, "int32", 2.0), [9], largest=0, outputs=2), [(4, 30)]),
+    },
+    "gather": {
+        "embeddings": (lambda g, x: g.Gather(noise(50, 37), indices(g, x, 50)), [(3, 211)]),
+        "channels last": (lambda g, x: g.Gather(CHANNELS_LAST(g, x), [4, 0, 1], axis=3), [(2, 3, 4, 5)]),
+        "bytes": (lambda g, x, i: g.Gather(as_type(g, x, "int8"), indices(g, i, 4), axis=1), [(2, 4, 3), ()]),
+        "elements": (lambda g, x, i: g.GatherElements(x, indices(g, i, 6), axis=1), [(4, 6, 5), (3, 9, 5)]),
+        "tuples": (lambda g, x, i: g.GatherND(x, indices(g, i, 3), batch_dims=1), [(2, 3, 4, 19), (2, 5, 2)]),
+    },
+    "recurrent": {
+        "lstm": (recurrent("LSTM", 19, 5, 3, direction="bidirectional"), [(7, 3, 5), (2, 3, 19), (2, 3, 19)]),
+        "one step": (recurrent("LSTM", 32, 9, 3), [(1, 1, 9), (1, 1, 32)]),
+        "lengths": (recurrent("LSTM", 5, 3, 3, [4, 0, 2, 1, 4], direction="reverse", clip=0.7), [(4, 5, 3)]),
+        "batch first": (recurrent("GRU", 21, 4, 2, layout=1, direction="bidirectional"), [(11, 6, 4), (11, 2, 21)]),
+        "reset after": (recurrent("GRU", 33, 4, 2, [3, 5], linear_before_reset=1, clip=2.0), [(5, 2, 4)]),
+        "large": (recurrent("GRU", 212, 3, 1), [(3, 1, 3)]),
+        "rnn": (recurrent("RNN", 3, 2, 2, direction="bidirectional"), [(9, 1, 2)]),
+    },
+    "suppression": {
+        "corners": (op("NonMaxSuppression", [9], 0.1, -0.5), [(2, 70, 4), (2, 3, 70)]),
+        "centres": (op("NonMaxSuppression", [2**62], 0.3, center_point_box=1), [(1, 40, 4), (1, 1, 40)]),
+        "nothing passes": (op("NonMaxSuppression", [5], 0.5, 99.0), [(1, 6, 4), (1, 2, 6)]),
+        "detections": (
+            detections(3, 50, top_k=9, code_type="caffe.PriorBoxParameter.CENTER_SIZE"),
+            [(2, 200), (2, 150)],
+        ),
+        "boxes by class": (
+            detections(3, 20, share_location=0, keep_top_k=-1, clip_before_nms=1, background_label_id=-1),
+            [(1, 240), (1, 60)],
+        ),
+    },
     "row mean": {"last axis": (op("ReduceMean", [-1]), [(3, 4, 71)])},
     "pointwise": {
         "broadcast": (lambda g, a, b, c: g.Tanh(g.Mul(g.Sub(a, b), c)), [(2, 3, 5, 67), (3, 1, 1), (67,)]),
@@ -246,6 +324,13 @@ CASES = {
         "requantized": (lambda g, x: requantized(g, x, np.int8(-3)), [(50, 3)]),
         "to bytes": (op("QuantizeLinear", 0.01), [(2, 77)]),
         "fake": (op("FakeQuantize", -abs(noise(3, 1)), 1.0, -2.0, 2.0, levels=256), [(2, 3, 50)]),
+        "per channel": (lambda g, x, r: g.Mul(CHANNELS_LAST(g, x), r), [(3, 3, 9, 31), (3, 35, 1, 1)]),
+        "one-hot": (
+            lambda g, x: g.Cast(g.Equal(as_type(g, x, "int32"), np.arange(-9, 9, dtype=np.int32)), to=F32),
+            [(70, 1)],
+        ),
+        "mask": (lambda g, x: g.Where(g.Not(g.Less(x, 0.0)), as_type(g, x, "int64"), [-7]), [(3, 777)]),
+        "logarithm": (lambda g, x: g.Floor(g.Mul(g.Log(g.Softplus(x)), 0.001)), [(99,)]),
         "where": (lambda g, a, b: g.Where(g.Less(a, b), g.Elu(a), -1.0), [(9, 5), (5,)]),
     },
     "copy": {
@@ -255,11 +340,16 @@ CASES = {
         "tile": (op("Tile", [2, 1, 3]), [(2, 3, 5)]),
         "depth": (then(conv(12, 3, 1, 1), lambda g, y: g.DepthToSpace(y, blocksize=2)), [(1, 3, 4, 5)]),
         "pixel shuffle": (op("DepthToSpace", blocksize=3, mode="CRD"), [(2, 18, 2, 5)]),
+        "reflect": (op("Pad", [0, 2, 4, 0, 1, 3], mode="reflect"), [(2, 3, 5)]),
+        "edge": (lambda g, x: g.Pad(as_type(g, x, "int16"), [1, 0, 2, 7], mode="edge"), [(2, 3)]),
+        "wrap": (op("Pad", [3, 1], None, [1], mode="wrap"), [(2, 3, 5)]),
+        "booleans": (lambda g, x: g.Flatten(g.Transpose(g.Concat(*[g.Less(x, 0.0)] * 2, axis=0))), [(19, 5)]),
         "pad": (op("Pad", [0, 1, 2, 0, 3, 0], 1.5), [(2, 3, 21)]),
     },
     "view": {
         "slice": (lambda g, x: g.Relu(g.Slice(x, [-2, 1], [-99, 30], [2, 1], [-2, 3])), [(2, 40, 9)]),
         "split": (lambda g, x: g.Mul(*g.Split(x, axis=1, num_outputs=2, outputs=2)), [(3, 10, 4)]),
+        "gather": (lambda g, x: g.Neg(g.Gather(x, [[-1, 3], [2, 1]], axis=1)), [(2, 5, 3)]),
         "expand": (lambda g, x: g.MatMul(g.Expand(x, [2, 5, 7]), noise(7, 3)), [(5, 1)]),
     },
     "in place": {"branches": (branches, [(2, 3, 6, 7)])},

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import nnrun
-from nnrun.engine.runtime import custom
+from nnrun.engine.planning import custom
 from nnrun.ops import OPERATORS
 from tests.engine.cases import attention, conv
 from tests.support import assert_close, model_of, noise

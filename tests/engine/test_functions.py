@@ -16,7 +16,7 @@ SPECIAL = np.array([np.nan, np.inf, -np.inf, 1e30, -1e30, 88.7, 89], np.float32)
 
 def compiled(op, x, **attributes):
     session = nnrun.Session(model_of(lambda g, x: getattr(g, op)(x, **attributes), x=x))
-    assert [step.routine for step in session.plan().steps] == ["pointwise"]
+    assert [time.step.routine for time in session.time_steps({"x": x})] == ["pointwise"]
     return session.run({"x": x})["y"]
 
 
@@ -25,6 +25,9 @@ def compiled(op, x, **attributes):
     [
         ("Exp", np.exp, 3e-7, 0),
         ("Sigmoid", lambda x: 1 / (1 + np.exp(-x)), 4e-7, 0),
+        ("Softplus", lambda x: np.logaddexp(x, 0), 1e-5, 0),
+        ("Floor", np.floor, 0, 0),
+        ("Ceil", np.ceil, 0, 0),
         ("Tanh", np.tanh, 1e-6, 0),
         ("Erf", erf, 2e-6, 0),
         ("Gelu", lambda x: x * (1 + erf(x / math.sqrt(2))) / 2, 1e-6, 2e-7),
@@ -39,6 +42,13 @@ def test_nan_and_infinity_come_out_as_in_the_reference(op):
     model = model_of(lambda g, x: getattr(g, op)(x), x=SPECIAL)
     expected = nnrun.Session(model, reference=True).run({"x": SPECIAL})["y"]
     np.testing.assert_allclose(compiled(op, SPECIAL), expected, rtol=1e-6, atol=1e-37)
+
+
+def test_the_logarithm_over_all_floats():
+    x = np.concatenate([np.geomspace(1e-45, 3.4e38, 20_000), np.linspace(0.5, 2, 20_001)]).astype(np.float32)
+    np.testing.assert_allclose(compiled("Log", x), np.log(x.astype(float)), rtol=4e-7)
+    special = np.float32([0, -0.0, -1, np.inf, -np.inf, np.nan])
+    np.testing.assert_array_equal(compiled("Log", special), [-np.inf, -np.inf, np.nan, np.inf, np.nan, np.nan])
 
 
 def test_gelu_keeps_nan():

@@ -5,15 +5,18 @@ import shutil
 import struct
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
 
 import nnrun
 from nnrun.engine.backends import cache
+from nnrun.engine.backends.cpu import backend as engine
+from nnrun.engine.backends.cpu import layout, target
+from nnrun.engine.backends.cpu.jit import library, workers
 from nnrun.engine.backends.cpu.jit.compiler import compile_kernel
 from nnrun.engine.backends.cpu.target import TILES, Target
-from nnrun.engine.runtime import engine
 from tests.support import ROOT, model_of, noise
 
 KERNELS = [
@@ -27,10 +30,14 @@ KERNELS = [
         "runner.lead",
     ),
     *("rows.layer_norm", "rows.mean", "rows.softmax", "windows.maximum", "windows.weighted_sum"),
+    *("boxes.detections", "boxes.list_survivors", "boxes.suppress", "gather.gather", "gemv.float32"),
+    *("ranking.extreme_float32", "ranking.top_float32", "reductions.minimum_float32", "reductions.product_int64"),
+    *("recurrent.gru_reset_after", "recurrent.lstm", "recurrent.reset"),
+    *(f"typed.{name}" for name in ("cast_float32_int8", "cast_uint64_float32", "divide_int64", "where_float64")),
     *("quantize.extent", "quantize.uint8_grid", "rows.blend"),
     *("winograd.transform_input", "winograd.transform_output"),
     *("winograd_1d.transform_input", "winograd_1d.transform_output"),
-    *(f"functions.{name}" for name in ("erf", "gelu", "maximum", "round_to_even", "sqrt", "tanh")),
+    *(f"functions.{name}" for name in ("erf", "gelu", "log", "maximum", "round_to_even", "sqrt", "tanh")),
 ]
 OTHER_CPUS = {
     "avx512": Target("x86_64-unknown-linux-gnu", "znver4", "+avx512bw,+avx512bf16,+avx512vnni", TILES["avx512"]),
@@ -109,3 +116,35 @@ def test_numpy_runs_the_model_where_kernels_cannot_be_loaded(monkeypatch, caplog
     session = nnrun.Session(model_of(lambda g, x: g.Abs(x), x=noise(3)))
     assert session.run({"x": noise(3)})["y"].tolist() == abs(noise(3)).tolist()
     assert "executable memory is forbidden" in caplog.text
+    assert [step.routine for step in session.plan().steps] == ["numpy"]
+
+
+def test_every_kernel_file_counts_for_the_cache_s_fingerprint(monkeypatch):
+    read, read_bytes = set(), Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read.add(path) or read_bytes(path))
+    library.fingerprint.__wrapped__(target.host())
+    compile_kernel("runner.lead", "entry", target.host())
+    loaded = (module for name, module in sys.modules.items() if ".cpu.kernels." in name or ".cpu.jit." in name)
+    assert {Path(module.__file__) for module in (*loaded, layout)} <= read
+
+
+SMALL_KERNELS = [f"typed.add_{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32)]
+
+
+def test_workers_compile_what_this_process_would(monkeypatch):
+    alone, compile_here, here = dict(workers.compiled_entries(SMALL_KERNELS, target.host(), 1)), workers._entry, []
+    answered, send = threading.Event(), workers._send
+    monkeypatch.setattr(workers, "_send", lambda *arguments: (send(*arguments), answered.set()))
+    monkeypatch.setattr(workers, "_entry", lambda *job: answered.wait(60) and (here.append(job) or compile_here(*job)))
+    assert dict(workers.compiled_entries(SMALL_KERNELS, target.host(), 2)) == alone
+    assert len(here) < len(SMALL_KERNELS)
+
+
+@pytest.mark.parametrize(
+    "script", ["", "import pickle, sys; pickle.dump(0, sys.stdout.buffer); print(flush=True); input()"]
+)
+def test_a_worker_that_dies_only_costs_time(script, monkeypatch):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    monkeypatch.setattr(workers, "_start_worker", lambda: subprocess.Popen([sys.executable, "-c", script], **pipes))
+    entries = dict(workers.compiled_entries(SMALL_KERNELS, target.host(), 3))
+    assert entries.keys() == set(SMALL_KERNELS) and all(entries.values())

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import nnrun
+from nnrun.engine.backends.cpu import backend as engine
 from nnrun.engine.backends.cpu.lowering import narrow
 from nnrun.engine.passes.scales import scales_of_columns
-from nnrun.engine.runtime import engine
 from tests.engine.cases import CASES, concatenated, integers, requantized
-from tests.engine.test_routines import check
+from tests.engine.test_routines import check, routines_run
 from tests.support import assert_close, model_of, noise
 
 F32 = np.dtype("float32")
@@ -21,7 +21,7 @@ def only_instruction(monkeypatch, kind):
 
 
 def routines(session):
-    return " ".join(step.routine for step in session.plan().steps)
+    return " ".join(routines_run(session, nnrun.read_inputs(session.model)))
 
 
 def integer_product(w):
@@ -88,7 +88,10 @@ def test_bfloat16_rounds_both_operands_to_nearest_and_sums_in_float32(tile, rout
 @pytest.mark.parametrize(("routine", "name"), [(routine, name) for routine in CASES for name in CASES[routine]])
 def test_every_routine_stays_near_the_reference_in_bfloat16(routine, name, monkeypatch):
     only_instruction(monkeypatch, "bfloat16")
-    check("", *CASES[routine][name], threads=2, share=2e-2, precision="bf16")
+    # Winograd's method gives way to bfloat16 where there are few patches, and so do packed pixels.
+    others = {"winograd": "bfloat16 direct", "thin": "bfloat16 direct"}
+    expected = routine, f"bfloat16 {routine}", others.get(routine, routine)
+    check(expected, *CASES[routine][name], threads=2, share=2e-2, precision="bf16")
 
 
 def test_bfloat16_is_refused_where_it_would_be_slower(monkeypatch):

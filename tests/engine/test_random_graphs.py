@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 import nnrun
+from nnrun.engine.backends.cpu import arena as memory
 from nnrun.engine.backends.cpu.lowering.conv import separable
-from nnrun.engine.plan import memory
 from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.graph import MAIN, Dim, Network, TensorType
 from nnrun.ops import interpret
 from tests.engine.growing import random_graph
+from tests.guards import poison
 from tests.support import assert_close, model_of, noise
 
 
@@ -22,7 +23,7 @@ def test_compiled_equals_reference(seed, monkeypatch):
     monkeypatch.setattr(PlanBuilder, "choose", lambda self, knob, *candidates: choose(candidates))
     monkeypatch.setattr(separable, "BAND", choose([1, 4096]))
     monkeypatch.setattr(separable, "EXPANDED_BAND", choose([1, 8192]))
-    monkeypatch.setattr(memory.Arena, "reserve", lambda self, size: (reserve(self, size), self.bytes.fill(255)))
+    monkeypatch.setattr(memory.Arena, "reserve", lambda self, size: (reserve(self, size), poison(self.bytes)))
     graph, x = random_graph(seed)
     expected = interpret(graph, [x])
     for fusion in True, False:

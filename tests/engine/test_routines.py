@@ -22,14 +22,23 @@ EVERY_CASE = pytest.mark.parametrize(
 )
 
 
-def check(routine, build, shapes, threads, share=1e-5, **settings):
+def routines_run(session, inputs):
+    """From a real run. A plan alone would name kernels even if they did not load."""
+    return [time.step.routine for time in session.time_steps(inputs)]
+
+
+def check(routine, build, shapes, threads, share=1e-5, placed=np.asarray, **settings):
+    """Gives the routines that ran."""
     names = [name for name in inspect.signature(build).parameters if name not in ("g", "inputs", "others")]
     inputs = {name: noise(*shape, seed=seed) for seed, (name, shape) in enumerate(zip([*names, "r", "s"], shapes))}
-    model = model_of(build, **inputs)
-    expected = nnrun.Session(model, reference=True).run(inputs)["y"]
+    model, inputs = model_of(build, **inputs), {name: placed(x) for name, x in inputs.items()}
+    expected = nnrun.Session(model, reference=True).run(inputs)
     with nnrun.Session(model, threads=threads, **settings) as session:
-        assert any(step.routine.startswith(routine) for step in session.plan().steps)
-        assert_close(session.run(inputs)["y"], expected, share)
+        ran = routines_run(session, inputs)
+        assert routine and any(name.startswith(routine) for name in ran) and "numpy" not in ran, ran
+        for name, y in session.run(inputs).items():
+            assert_close(y, expected[name], share)
+    return ran
 
 
 @EVERY_CASE
@@ -42,8 +51,7 @@ def test_a_routine_equals_the_reference(tile, routine, build, shapes, threads):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 @pytest.mark.parametrize("side", ["start", "end"])
 def test_no_kernel_strays_from_its_buffers(tile, routine, build, shapes, side, monkeypatch):
-    guard_buffers(monkeypatch.setattr, [side])
-    check(routine, build, shapes, threads=2)
+    check(routine, build, shapes, threads=2, placed=guard_buffers(monkeypatch.setattr, [side]))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")

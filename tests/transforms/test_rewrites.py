@@ -4,6 +4,7 @@ import pytest
 from nnrun.graph import Layer
 from nnrun.ops import interpret
 from nnrun.transforms.optimize import optimize
+from nnrun.transforms.rewrite import rewrite, rule
 from tests.support import assert_close, graph_of, noise
 
 X = noise(2, 4, 5, 4)
@@ -82,3 +83,13 @@ def test_a_very_deep_graph_needs_no_recursion():
         return x
 
     assert len(optimize(graph_of(build, x=X)).nodes) == 3000
+
+
+@pytest.mark.parametrize("bug", [AttributeError, KeyError, TypeError])
+def test_a_bug_in_a_rule_is_not_swallowed(bug):
+    @rule("Relu(x)")
+    def broken(g, node, x):
+        raise bug
+
+    with pytest.raises(bug):
+        rewrite(graph_of(lambda g, x: g.Relu(x), x=noise(3)), [broken])

@@ -27,12 +27,10 @@ def routines() -> dict[str, list[str]]:
 
     A routine may decline a layer, such as for its element type. What none takes runs on the NumPy reference.
     """
-    from nnrun.engine.backends.cpu.lowering import COMPOSITES, ROUTINES, routine_name
-    from nnrun.engine.runtime.custom import REGISTERED
+    from nnrun.engine.backends import routine_names
+    from nnrun.engine.planning.control import CONTROL_FLOW
+    from nnrun.engine.planning.custom import REGISTERED
 
-    table = {op: ROUTINES.get(op, []) for op in sorted({*ROUTINES, *REGISTERED})}
-    table |= {f"fused {kind.__name__}": [each] for kind, each in COMPOSITES.items()}
-    return {
-        op: [own.name for own in REGISTERED.get(op, [])] + [routine_name(x) for x in found]
-        for op, found in table.items()
-    }
+    table = routine_names() | {op: [f"control.{each.__name__}"] for op, each in CONTROL_FLOW.items()}
+    ops = sorted({*table, *REGISTERED}, key=lambda op: (op.startswith("fused "), op))
+    return {op: [custom.name for custom in REGISTERED.get(op, [])] + table.get(op, []) for op in ops}

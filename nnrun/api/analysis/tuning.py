@@ -10,8 +10,8 @@ from nnrun.api.pipeline.inputs import Inputs, as_feed
 from nnrun.api.session.arguments import ModelLike, as_model, settings_for
 from nnrun.api.session.feed import checked_feed
 from nnrun.api.session.session import Session
-from nnrun.engine import Engine, Prepared, prepared_for
-from nnrun.engine.tuning.recipe import Tuning, host_cpu
+from nnrun.engine import Engine, compiled, prepare
+from nnrun.engine.tuning.recipe import Tuning
 from nnrun.engine.tuning.search import Search
 from nnrun.exporters.wording import plural
 from nnrun.graph.errors import InputError, UnsupportedError
@@ -41,18 +41,19 @@ def tune(
     settings["tuning"] = {}
     with Session(model, **settings) as session:
         engine = session._engine
-        if engine.library is None:
+        if not engine.runs_kernels:
             raise UnsupportedError("Tuning chooses between compiled kernels, and none are in use. See `nnrun devices`.")
         feed = checked_feed(model.inputs, as_feed(model, inputs))
         # With packed weights of its own, so that those of the losers neither outlive it nor enter the cache.
-        prepared = Prepared(prepared_for(model._graph, engine.settings.fusion, engine.custom).graph)
-        search = Search(partial(engine.compiled, prepared), feed, rounds)
+        prepared = prepare(model._graph, engine.settings.fusion, engine.custom)
+        search = Search(partial(compiled, engine, prepared), feed, rounds)
         for number, count in enumerate(search.passes(), 1):
             log.info("Pass %d timed the candidates for %s.", number, plural(count, "choice"))
         choices = _confirmed(search)
         earlier = {knob: candidate for knob, candidate in _earlier(model, engine).items() if knob not in search.settled}
-        kernels = engine.library.entries() if embed_kernels else {}
-    return model.with_metadata(tuning=Tuning(host_cpu(), engine.threads, earlier | choices, kernels).to_json())
+        kernels = engine.backend.kernels() if embed_kernels else {}
+    tuning = Tuning(engine.backend.processor, engine.backend.threads, earlier | choices, kernels)
+    return model.with_metadata(tuning=tuning.to_json())
 
 
 def _confirmed(search: Search) -> dict[str, str]:
@@ -69,6 +70,6 @@ def _confirmed(search: Search) -> dict[str, str]:
 
 def _earlier(model: Model, engine: Engine) -> dict[str, str]:
     with suppress(InputError):
-        if (tuning := Tuning.from_json(model.tuning)).suits(engine.threads):
+        if (tuning := Tuning.from_json(model.tuning)).suits(engine.backend):
             return tuning.choices
     return {}

@@ -52,7 +52,7 @@ def open_model(
         else:
             network, origin = _read(source)
             if compiled:
-                compiled.network = network
+                compiled.parsed.network = network
         # A writer takes the model file away before it touches the data, so this shows that the two belong together.
         if network.format != "nnr" and not os.path.samestat(before, place.stat()):
             raise ModelError(f"{place} was replaced while it was being read. Try again.")

@@ -11,6 +11,7 @@ from nnrun.api.model import editing
 from nnrun.api.model.cache.compiled import CompiledModel
 from nnrun.api.model.layers import Layers, NamedWeights
 from nnrun.api.model.loading import Origin, PathLike, open_model
+from nnrun.api.model.preparations import Preparations
 from nnrun.api.model.saving import Encoding, format_for, with_own_recipe
 from nnrun.api.model.stages import require_stage, with_stage
 from nnrun.graph import MAIN, Graph, Layer, Network, Recipe, Type
@@ -30,7 +31,7 @@ class Model:
         #: Has the metadata, inputs and outputs. Its layers are the model's only if it is not from the cache.
         self._outline = network
         self._origin = origin or Origin()
-        self._compiled = compiled
+        self._compiled, self._preparations = compiled, Preparations(compiled)
 
     def __repr__(self) -> str:
         return f"<Model {self.name!r}: {', '.join(self.inputs)} -> {', '.join(self.outputs)}>"
@@ -266,7 +267,7 @@ class Model:
     def _network(self) -> Network:
         if self._compiled is None or not self._compiled.is_stored:
             return self._outline
-        parsed = self._compiled.network
+        parsed = self._compiled.parsed.network
         return replace(self._outline, stages=parsed.stages, spare_weights=parsed.spare_weights)
 
     @cached_property
@@ -312,7 +313,9 @@ class Model:
     def _but(self, **changes: Any) -> "Model":
         if changes.keys() & {"stages", "spare_weights"}:
             return Model(replace(self._network, **changes), self._origin)
-        return Model(replace(self._outline, **changes), self._origin, self._compiled)
+        twin = Model(replace(self._outline, **changes), self._origin, self._compiled)
+        twin._preparations = self._preparations
+        return twin
 
 
 def load(

@@ -1,6 +1,6 @@
 """Output buffers that the caller owns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from nnrun.graph import Array, Data, TensorType
 from nnrun.graph.errors import InputError, did_you_mean
 
 
-def checked_buffers(outputs: list[str], into: Mapping[str, Any]) -> dict[str, Array | None]:
+def checked_buffers(outputs: Sequence[str], into: Mapping[str, Any]) -> dict[str, Array | None]:
     """For each output, a writable view of the caller's buffer, or None."""
     for name in into:
         if name not in outputs:
@@ -25,6 +25,13 @@ def apart_from(buffers: dict[str, Array | None], feed: list[Data]) -> list[Data]
         return isinstance(x, np.ndarray) and any(np.may_share_memory(x, target) for target in targets)
 
     return [x.copy() if is_at_risk(x) else x for x in feed] if targets else feed
+
+
+def separate(buffers: dict[str, Array | None]) -> list[Array | None]:
+    """For kernels to write to: the buffers that overlap no other, since a later kernel may read what one holds."""
+    given = [(name, buffer) for name, buffer in buffers.items() if buffer is not None]
+    shared = {name for name, a in given for other, b in given if name != other and np.may_share_memory(a, b)}
+    return [None if name in shared else buffer for name, buffer in buffers.items()]
 
 
 def fill(buffers: dict[str, Array | None], results: list[Data]) -> list[Data]:

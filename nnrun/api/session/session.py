@@ -2,20 +2,21 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
 from nnrun.api.model.cache.identity import has_custom_operators
 from nnrun.api.model.model import Model, PathLike
-from nnrun.api.session.buffers import apart_from, checked_buffers, fill
+from nnrun.api.session.buffers import apart_from, checked_buffers, fill, separate
 from nnrun.api.session.feed import checked_feed
-from nnrun.engine import Engine, Program, Settings, prepared_for
+from nnrun.engine import Engine, Program, Settings, compiled, interpreted, prepare
+from nnrun.engine.runtime.lru import LruCache
 from nnrun.graph import Data, PlanSummary, StepTime, Type
-from nnrun.graph.errors import InputError
+from nnrun.graph.errors import Error, InputError
 from nnrun.media.text import read_json
 from nnrun.ops import State, require_runnable
 from nnrun.transforms.structure import with_outputs
@@ -27,7 +28,7 @@ MAX_PROGRAMS = 4
 
 
 class Session:
-    """A model made ready to run. Calls from several threads take turns."""
+    """A model made ready to run. Several threads may run it at once."""
 
     def __init__(
         self,
@@ -58,11 +59,15 @@ class Session:
         self._tuning = os.fspath(tuning) if isinstance(tuning, os.PathLike) else tuning
         self._trust_kernels = trust_kernels
         self._choices = self._tuned_choices()
-        self._programs: dict[tuple[str, ...] | None, Program] = {}
+        self._programs = LruCache[Program]()
+        #: The outputs that were last asked for, and their names and program.
+        self._last: tuple[tuple[str, ...] | None, tuple[str, ...], Program] | None = None
+        self._inputs = model.inputs
         self._state = State()
         #: By process, since a forked child does not inherit the thread.
         self._queues: dict[int, ThreadPoolExecutor] = {}
         self._closed = False
+        model._preparations.open(self)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -80,7 +85,14 @@ class Session:
 
         `into` has buffers to write results to, by name: NumPy arrays, or whatever offers DLPack.
         """
-        return self._run(inputs, self._chosen(outputs), into or {}, None)
+        chosen, last = None if outputs is None else self._chosen(outputs), self._last
+        if last and last[0] == chosen and not into and type(inputs) is dict and len(inputs) == len(self._inputs):
+            try:
+                if results := last[2].repeat(list(map(inputs.get, self._inputs))):
+                    return dict(zip(last[1], results))
+            except Error:
+                pass  # it comes again below, where a secret model's details are withheld
+        return self._run(inputs, chosen, into or {}, None)
 
     def submit(
         self,
@@ -110,12 +122,15 @@ class Session:
         """The steps for inputs of these types, by default the model's own. Nothing is compiled or run."""
         self.model._reveal("show its plan")
         self._require_open()
-        return self._program(None, natively=not self._settings.reference).summary(self._types(inputs))
+        # Once there is a program, it is known whether kernels load.
+        program = self._programs.get(None) or self._program(None, natively=not self._settings.reference)
+        return program.summary(self._types(inputs))
 
     def compile(self, inputs: Mapping[str, Type] | None = None) -> None:
         """Do now what the first run on inputs of these types would have to."""
-        with self._turn(None) as program:
-            program.compile(self._types(inputs))
+        with self.model._discreetly("run on these inputs"):
+            self._ready(None).compile(self._types(inputs))
+            self._save()
 
     def reset(self) -> None:
         """Forget what a model with state remembers of earlier runs."""
@@ -128,9 +143,10 @@ class Session:
             with suppress(RuntimeError):  # a Future's callback runs on the queue's thread, which cannot wait for itself
                 queue.shutdown()
         with self._engine.turn:
-            self._closed = True
+            self._closed, self._last, self._state = True, None, State()
             self._programs.clear()
             self._engine.close()
+            self.model._preparations.close(self)
 
     def __enter__(self) -> Self:
         return self
@@ -145,40 +161,51 @@ class Session:
         into: Mapping[str, Any],
         times: list[StepTime] | None,
     ) -> dict[str, Data]:
-        names = list(self.model.outputs if outputs is None else outputs)
+        names = tuple(self.model.outputs) if outputs is None else outputs
         buffers = checked_buffers(names, into)
-        feed = apart_from(buffers, checked_feed(self.model.inputs, inputs))
-        with self._turn(outputs) as program:
-            results = fill(buffers, program.run(feed, self._state, times))
-            self._state.commit()
+        feed = apart_from(buffers, checked_feed(self._inputs, inputs))
+        with self.model._discreetly("run on these inputs"):
+            program = self._ready(outputs)
+            with self._turn(program):
+                results = fill(buffers, program.run(feed, self._state, times, separate(buffers)))
+                self._state.commit()
+            if outputs is None:
+                self._save()
         return dict(zip(names, results))
 
-    @contextmanager
-    def _turn(self, outputs: tuple[str, ...] | None) -> Iterator[Program]:
-        """The program for these outputs, for one caller at a time."""
-        with self._engine.turn, self.model._discreetly("run on these inputs"):
+    def _turn(self, program: Program) -> AbstractContextManager[object]:
+        """Runs take turns if they share state, or call the user's code, which need not be ready for threads."""
+        return self._engine.turn if self._engine.custom or program.has_state else nullcontext()
+
+    def _ready(self, outputs: tuple[str, ...] | None) -> Program:
+        with self._engine.turn:
             self._require_open()
-            if (program := self._programs.pop(outputs, None)) is None:
-                program = self._program(outputs, natively=self._engine.library is not None)
-            self._programs[outputs] = program  # last, as the most recently used
-            if len(self._programs) > MAX_PROGRAMS:
-                del self._programs[next(iter(self._programs))]
-            yield program
-            if self._compiled and outputs is None and self._engine.library:
-                self._compiled.save()
+            program = self._programs.obtain(
+                outputs, lambda: self._program(outputs, self._engine.runs_kernels), MAX_PROGRAMS
+            )
+            self._last = outputs, tuple(program.graph.outputs), program
+        return program
+
+    def _save(self) -> None:
+        if self._compiled and self._engine.runs_kernels:
+            with self._engine.turn:
+                if not self._closed:
+                    self._compiled.save()
 
     def _program(self, outputs: tuple[str, ...] | None, natively: bool) -> Program:
+        engine, how = self._engine, (self._settings.fusion, self._engine.custom)
         if natively and self._compiled and outputs is None:
-            return self._engine.compiled(self._compiled.prepared, self._choices)
+            return compiled(engine, self._compiled.prepared, self._choices)
         graph = self.model._graph if outputs is None else with_outputs(self.model._graph, list(outputs))
         if not natively:
-            return self._engine.interpreted(graph)
-        return self._engine.compiled(prepared_for(graph, self._settings.fusion, self._engine.custom), self._choices)
+            return interpreted(engine, graph)
+        prepared = self.model._preparations.of(graph, *how) if outputs is None else prepare(graph, *how)
+        return compiled(engine, prepared, self._choices)
 
     def _tuned_choices(self) -> Mapping[str, str]:
         """A recipe that was asked for must be valid, but the model's own may be passed over."""
         given = self.model._outline.tuning if self._tuning is None else self._tuning
-        if given == {} or self._engine.library is None:
+        if given == {} or not self._engine.runs_kernels:
             return {}
         from nnrun.engine.tuning.recipe import Tuning
 
@@ -191,8 +218,8 @@ class Session:
             log.info("The model's tuning is not used: %s.", error)
             return {}
         if self._trust_kernels:
-            tuning.offer_kernels(self._engine.library)
-        return tuning.choices_for(self._engine.threads)
+            tuning.offer_kernels(self._engine.backend)
+        return tuning.choices_for(self._engine.backend)
 
     def _chosen(self, outputs: Sequence[str] | None) -> tuple[str, ...] | None:
         if outputs is None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.engine.passes.scales import MAX_INTEGER_DEPTH
-from nnrun.engine.planning.info import FLOAT32
+from nnrun.engine.plan.views import FLOAT32
 from nnrun.graph import Node, Value
 from nnrun.ops import Emitter
 from nnrun.transforms.patterns import matches, parse

@@ -39,7 +39,15 @@ def group_norm_as_layer_norm(g: Emitter, node: Node, x: Value, scale: Value, bia
     return g.Add(g.Mul(normal, g.Reshape(scale, per_channel)), g.Reshape(bias, per_channel))
 
 
-LOWERING = [gemm_as_matmul, group_norm_as_layer_norm, *QUANTIZED]
+@rule("(ReduceL1 | ReduceL2 | ReduceSumSquare)(x, ...)")
+def norm_as_sum(g: Emitter, node: Node, x: Value) -> Value | None:
+    if x.tensor.dtype != np.float32:
+        return None
+    total = g.ReduceSum(g.Abs(x) if node.op == "ReduceL1" else g.Mul(x, x), *node.inputs[1:], **node.attributes)
+    return g.Sqrt(total) if node.op == "ReduceL2" else total
+
+
+LOWERING = [gemm_as_matmul, norm_as_sum, group_norm_as_layer_norm, *QUANTIZED]
 
 
 def rewritten(graph: Graph, fusion: bool, kept: Set[str]) -> Graph:

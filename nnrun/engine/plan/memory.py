@@ -1,4 +1,4 @@
-"""One arena for all intermediate tensors."""
+"""Fitting all intermediate tensors into one arena."""
 
 import bisect
 import heapq
@@ -6,9 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from nnrun.engine.plan.views import Buffer
+from nnrun.engine.plan.views import FLOAT32, Buffer
 from nnrun.graph import Array
-from nnrun.graph.limits import require_within
 
 ALIGNMENT = 64
 
@@ -47,21 +46,7 @@ def aligned_zeros(size: int) -> Array:
     return memory[-memory.ctypes.data % ALIGNMENT :][:size]
 
 
-def aligned_copy(array: Array) -> Array:
-    copy = aligned_zeros(array.size * 4).view(np.float32).reshape(array.shape)
+def aligned_copy(array: Array, dtype: np.dtype = FLOAT32) -> Array:
+    copy = aligned_zeros(array.size * dtype.itemsize).view(dtype).reshape(array.shape)
     copy[...] = array
     return copy
-
-
-class Arena:
-    """Memory that grows to the largest plan that has run in it. What it holds lasts for one partition of one run."""
-
-    def __init__(self) -> None:
-        self.bytes = aligned_zeros(0)
-        self.address = self.bytes.ctypes.data
-
-    def reserve(self, size: int) -> None:
-        if size > self.bytes.size:
-            require_within("arena_bytes", size)
-            memory = aligned_zeros(size)
-            self.bytes, self.address = memory, memory.ctypes.data  # together, so that a Ctrl-C cannot part them

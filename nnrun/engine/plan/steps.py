@@ -1,42 +1,65 @@
-"""A plan: what to do for one set of input shapes, as data that holds no address."""
+"""A plan: what to do for one set of input shapes. Its steps, and its kernels' arguments, are closed sets of types."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from nnrun.engine.plan.views import View
+from nnrun.engine.plan.views import LoopNest, PerTask, View
 from nnrun.graph import Array, Node, TensorType, Type, Value
 
-#: Where Python finds a tensor: in the arena, among those that it holds, or as a constant. None is an omitted input.
-Source: TypeAlias = View | Value | Callable[[], Array] | None
 
-
-class Kernel(NamedTuple):
+@dataclass(frozen=True)
+class KernelRef:
     """Stands for the address of a compiled kernel, such as "gemm.float32"."""
 
     name: str
 
 
+@dataclass(frozen=True)
+class Guard:
+    """Stands for the place where a kernel reports a number that is out of range. The run then fails in `node`."""
+
+    node: Node
+    inputs: Sequence[Type]
+    #: With `{}` for the number.
+    message: str
+
+
+#: A kernel gets an int as it is, a float as the bits of a float32, and the address of anything else.
+Arg: TypeAlias = "int | float | View | PerTask | KernelRef | Guard | LoopNest | Struct"
+Struct: TypeAlias = tuple[Arg, ...]
+#: Where Python finds a tensor: in a buffer, among those that it holds, or as a constant. None is an omitted input.
+Source: TypeAlias = View | Value | Callable[[], Array] | None
+
+
 @dataclass
 class Launch:
-    """Native work. A kernel gets an int as it is, and the address of a View, a Kernel or a tuple.
-
-    A tuple may hold any of these, and floats. In a chain, an argument may also be an array with an int for each task.
-    """
+    """A call of a kernel, whose tasks may run in any order."""
 
     kernel: str
     tasks: int
-    arguments: dict[str, Any]
-    #: Roughly the number of floating-point operations, to bound the time until Python has control again.
+    arguments: dict[str, Arg]
+    #: Roughly, to bound the time until Python has control again.
     flops: int = 0
-    #: For a chain: the calls that each task makes, and the bytes of their temporaries.
+    #: For a chain: the launches that each task makes, and the bytes of their temporaries.
     links: list["Launch"] = field(default_factory=list)
-    local_bytes: int = 0
+    thread_bytes: int = 0
+
+    def leaves(self) -> list[Arg]:
+        """All its arguments and its links', with those inside Structs."""
+        found: list[Arg] = []
+        pending: list[Any] = [argument for launch in (self, *self.links) for argument in launch.arguments.values()]
+        while pending:
+            if type(item := pending.pop()) is tuple:
+                pending += item
+            else:
+                found.append(item)
+        return found
 
 
 @dataclass
 class CopyIn:
-    """Copy a value that Python holds into the arena."""
+    """Copy a value that Python holds into a buffer."""
 
     value: Value
     view: View
@@ -46,10 +69,12 @@ class CopyIn:
 
 @dataclass
 class CopyOut:
-    """Copy a value out of the arena, or a constant, for the caller or for a later partition."""
+    """Make a copy for Python to hold."""
 
     value: Value
     source: Source
+    #: Says how many rows to take, of a result whose length a kernel found out.
+    rows: View | None = None
 
 
 @dataclass
@@ -65,18 +90,76 @@ class Fallback:
     drops: list[Value] = field(default_factory=list)
 
 
-Action: TypeAlias = Launch | CopyIn | CopyOut | Fallback
+@dataclass
+class Branch:
+    """Run one of two plans. `operands` are their inputs and then their outputs."""
+
+    node: Node
+    condition: View
+    then: "Plan"
+    otherwise: "Plan"
+    operands: list[View]
+
+
+class Carried(NamedTuple):
+    """A value that goes round a loop. Iterations write to `result` and `spare` in turn."""
+
+    initial: View
+    result: View
+    spare: View
+
+
+@dataclass
+class Repeat:
+    """Run a plan `count` times, or until it says to stop.
+
+    It takes the iteration's number, the carried values, a row of each of `scanned`, and `captured`. It gives whether
+    to go on, the next carried values, and a row of each of `collected`.
+    """
+
+    node: Node
+    body: "Plan"
+    count: View | int | None
+    #: Whether to start at all.
+    condition: View | None
+    carried: list[Carried]
+    scanned: list[View]
+    captured: list[View]
+    collected: list[View]
+
+
+Step: TypeAlias = Launch | CopyIn | CopyOut | Fallback | Branch | Repeat
+
+
+def views_of(step: Step) -> list[View]:
+    """All that it reads or writes."""
+    used: Iterable[object]
+    match step:
+        case Launch():
+            used = step.leaves()
+        case CopyIn():
+            used = [step.view]
+        case CopyOut():
+            used = step.source, step.rows
+        case Fallback():
+            used = step.sources
+        case Branch():
+            used = step.condition, *step.operands
+        case Repeat():
+            carried = (view for views in step.carried for view in views)
+            used = step.count, step.condition, *carried, *step.scanned, *step.captured, *step.collected
+    return [item for item in used if type(item) is View]
 
 
 @dataclass
 class Group:
-    """Nodes that run as one step. Only the last one's outputs are ever stored."""
+    """Nodes that run as one. Only the last one's outputs are ever stored."""
 
     nodes: list[Node]
     routine: str
     #: Where its result lies, unless Python holds it.
     view: View | None
-    #: The number of the plan's actions up to and including this step's.
+    #: The number of the plan's steps up to and including this group's.
     end: int
     #: Those that its routine passed to `PlanBuilder.choose`, with their candidates.
     knobs: dict[str, Sequence[str]]
@@ -92,13 +175,27 @@ class Subgraph:
     constants: dict[Value, Array] = field(default_factory=dict)
 
 
-@dataclass
+@dataclass(eq=False)
 class Plan:
     """One partition of a run. It goes as far as shapes are known. The `rest` waits for the `dynamic` values."""
 
-    actions: list[Action]
+    steps: list[Step]
     groups: list[Group]
     types: dict[Value, Type]
     arena_bytes: int
-    dynamic: list[Value]
-    rest: Subgraph | None
+    #: The values that lie in the arrays of a run, which are these inputs and then these outputs.
+    inputs: list[Value]
+    outputs: list[tuple[Value, View]]
+    dynamic: list[Value] = field(default_factory=list)
+    rest: Subgraph | None = None
+
+    def launches(self) -> Iterator[Launch]:
+        """With those of the plans inside it."""
+        for step in self.steps:
+            match step:
+                case Launch():
+                    yield step
+                case Branch():
+                    yield from (*step.then.launches(), *step.otherwise.launches())
+                case Repeat():
+                    yield from step.body.launches()

@@ -5,40 +5,56 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from enum import Enum, auto
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from nnrun.graph import Array
+from nnrun.graph import Array, Ints
 
-Ints = tuple[int, ...]
-FLOAT = 4
+FLOAT32, INT64, BOOL = np.dtype(np.float32), np.dtype(np.int64), np.dtype(np.bool_)
+FLOAT = FLOAT32.itemsize
+#: In a chain of launches: an integer for each of its tasks.
+PerTask: TypeAlias = Array
+
+
+class Space(Enum):
+    """Whose memory a buffer is."""
+
+    CONSTANT = auto()
+    ARENA = auto()
+    #: That of the thread which uses it.
+    THREAD = auto()
+    #: An array that each run brings along, to be read or to be written.
+    INPUT = auto()
+    OUTPUT = auto()
 
 
 @dataclass(eq=False)
 class Buffer:
-    """Memory whose address is not known yet: a constant if it has `contents`, and otherwise part of the arena."""
+    """Memory whose address is not known yet."""
 
     size: int
+    space: Space = Space.ARENA
+    #: A constant's, which are worked out when first needed.
     contents: Callable[[], Array] | None = None
-    #: Lies in the memory of the thread that uses it, and not in the arena.
-    local: bool = False
-    #: What Python is to see, if the floats stand for 8-bit integers.
-    dtype: np.dtype | None = None
-    #: The first and the last action that use it, and its place once all those are known.
+    #: The first and the last step that use it.
     first: int = -1
     last: int = -1
+    #: Its offset in the arena or in the thread's memory.
     start: int = 0
+    #: An input's or output's position among the arrays of a run.
+    slot: int = -1
 
 
 class View(NamedTuple):
-    """A float32 tensor in a buffer. The offset and the strides are in bytes."""
+    """A tensor in a buffer. The offset and the strides are in bytes."""
 
     buffer: Buffer
-    #: In a chain, this may be an array with an offset for each task.
-    offset: Any
+    offset: int | PerTask
     shape: Ints
     strides: Ints
+    dtype: np.dtype = FLOAT32
 
     @property
     def size(self) -> int:
@@ -56,23 +72,28 @@ class View(NamedTuple):
         return "channels-last" if len(self.shape) > 2 and self.shape[1] > 1 and self.is_dense_along(1) else "strided"
 
     def is_dense_along(self, axis: int) -> bool:
-        return self.shape[axis] == 1 or self.strides[axis] == FLOAT
+        return self.shape[axis] == 1 or self.strides[axis] == self.dtype.itemsize
 
-    def moved(self, offset: Any) -> "View":
-        return View(self.buffer, self.offset + offset, self.shape, self.strides)
+    @property
+    def is_contiguous(self) -> bool:
+        """Whether the elements lie in row-major order, without gaps."""
+        return merged_axes(self.shape, self.strides) in ([], [[self.size, self.dtype.itemsize]])
+
+    def moved(self, offset: int | PerTask) -> "View":
+        return View(self.buffer, self.offset + offset, self.shape, self.strides, self.dtype)
 
     def transposed(self, axes: Sequence[int]) -> "View":
         shape, strides = tuple(map(self.shape.__getitem__, axes)), tuple(map(self.strides.__getitem__, axes))
-        return View(self.buffer, self.offset, shape, strides)
+        return View(self.buffer, self.offset, shape, strides, self.dtype)
 
     def sliced(self, axis: int, start: int, count: int, step: int = 1) -> "View":
         shape, strides = list(self.shape), list(self.strides)
         shape[axis], strides[axis] = count, strides[axis] * step
-        return View(self.buffer, self.offset + start * self.strides[axis], tuple(shape), tuple(strides))
+        return View(self.buffer, self.offset + start * self.strides[axis], tuple(shape), tuple(strides), self.dtype)
 
     def broadcast(self, shape: Ints) -> "View":
         strides = [stride if size > 1 else 0 for size, stride in zip(self.shape, self.strides)]
-        return View(self.buffer, self.offset, shape, (0,) * (len(shape) - len(strides)) + tuple(strides))
+        return View(self.buffer, self.offset, shape, (0,) * (len(shape) - len(strides)) + tuple(strides), self.dtype)
 
     def reshaped(self, shape: Ints) -> "View | None":
         """None if the elements would have to move."""
@@ -80,7 +101,7 @@ class View(NamedTuple):
             return self
         # From the innermost outwards, each new axis must take its cells from what is left of one evenly spaced run.
         runs, strides = merged_axes(self.shape, self.strides), []
-        left, stride = 1, FLOAT
+        left, stride = 1, self.dtype.itemsize
         for size in reversed(shape):
             if left == 1 and size > 1:
                 left, stride = runs.pop(0)
@@ -88,12 +109,16 @@ class View(NamedTuple):
                 return None
             strides.append(stride)
             left, stride = left // size, stride * size
-        return View(self.buffer, self.offset, shape, tuple(reversed(strides)))
+        return View(self.buffer, self.offset, shape, tuple(reversed(strides)), self.dtype)
 
 
-def new_view(shape: Ints, order: Sequence[int] | None = None) -> View:
+def new_view(shape: Ints, order: Sequence[int] | None = None, dtype: np.dtype = FLOAT32) -> View:
     """A tensor with a buffer of its own. `order` lists its axes from the outermost to the innermost."""
-    return View(Buffer(math.prod(shape) * FLOAT), 0, shape, dense_strides(shape, order))
+    return View(Buffer(math.prod(shape) * dtype.itemsize), 0, shape, dense_strides(shape, order, dtype), dtype)
+
+
+def constant_view(contents: Callable[[], Array], shape: Ints = (), dtype: np.dtype = FLOAT32) -> View:
+    return View(Buffer(0, Space.CONSTANT, contents), 0, shape, dense_strides(shape, None, dtype), dtype)
 
 
 def with_shape(view: View, shape: Ints) -> View:
@@ -103,8 +128,8 @@ def with_shape(view: View, shape: Ints) -> View:
     return result
 
 
-def dense_strides(shape: Ints, order: Sequence[int] | None = None) -> Ints:
-    strides, stride = [0] * len(shape), FLOAT
+def dense_strides(shape: Ints, order: Sequence[int] | None = None, dtype: np.dtype = FLOAT32) -> Ints:
+    strides, stride = [0] * len(shape), dtype.itemsize
     for axis in reversed(range(len(shape)) if order is None else order):
         strides[axis], stride = stride, stride * shape[axis]
     return tuple(strides)
@@ -129,7 +154,7 @@ def merged_axes(shape: Sequence[int], *strides: Sequence[int]) -> list[list[int]
 
 
 class LoopNest(Ints):
-    """Merged axes as `kernels.loops` describes them. Unlike a call's other tuples, it holds nothing but integers."""
+    """Merged axes as `kernels.loops` describes them. Unlike a Struct, it holds nothing but integers."""
 
 
 def loop_nest(*shape_and_strides: Sequence[int]) -> LoopNest:

@@ -1,20 +1,34 @@
-"""A plan in the making: what routines ask for tensors and memory, and tell which kernels to call."""
+"""A plan in the making: what routines ask for tensors and memory, and tell which kernels to launch."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, MutableMapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Hashable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from nnrun.engine.backends.cpu.target import TileShape
-from nnrun.engine.plan.memory import ALIGNMENT, aligned_copy, rounded_up
-from nnrun.engine.plan.steps import Action, CopyIn, Fallback, Launch, Source
-from nnrun.engine.plan.views import Buffer, Ints, View, dense_strides, new_view
+from nnrun.engine.plan.memory import aligned_copy
+from nnrun.engine.plan.steps import Arg, CopyIn, Fallback, Guard, Launch, Source, Step, Subgraph, views_of
+from nnrun.engine.plan.views import FLOAT32, INT64, Buffer, Space, View, constant_view, new_view
+from nnrun.engine.planning.custom import CustomRoutines
+from nnrun.engine.planning.fusion import Fusion
 from nnrun.engine.planning.info import GraphInfo
-from nnrun.engine.planning.placement import Placement
-from nnrun.engine.runtime.custom import CustomRoutines
-from nnrun.graph import Array, Node, Type, Value
+from nnrun.engine.planning.placement import Margins, Placement
+from nnrun.graph import Array, Ints, Node, Value
+
+
+class Lowering(Protocol):
+    """The half of a back end that planning sees. Each method is given the builder that `builder` made."""
+
+    def builder(self, resources: "Resources", subgraph: Subgraph, needed: Collection[Value]) -> "PlanBuilder": ...
+
+    def lower(self, builder: Any, fusion: Fusion) -> str | None:
+        """Add the fusion's launches and name the routine, or else add nothing and give None."""
+
+    def copy(self, builder: Any, source: View, target: View) -> View:
+        """Add the launches that fill the target, which is given back."""
+
+    def margins(self, builder: Any, conv: Node) -> Margins:
+        """The padding that the convolution would like to find around its input. Empty if it has no use for any."""
 
 
 @dataclass
@@ -22,158 +36,154 @@ class Resources:
     """What all plans of a program share."""
 
     #: None if everything is to run on the NumPy reference.
-    tile: TileShape | None
-    threads: int
-    fusion: bool
+    lowering: Lowering | None = None
+    fusion: bool = False
     #: Weights as routines have rearranged them.
     packed: MutableMapping[Hashable, Array] = field(default_factory=dict)
     #: A tuning recipe: the candidate to take for each knob of `PlanBuilder.choose`.
     choices: Mapping[str, str] = field(default_factory=dict)
     custom: CustomRoutines = field(default_factory=dict)
-    precision: str = "f32"
-
-
-@dataclass
-class Chain:
-    """The calls of an open `PlanBuilder.chained`, and the bytes of their temporaries."""
-
-    links: list[Launch] = field(default_factory=list)
-    memory: int = 0
 
 
 class PlanBuilder(GraphInfo):
-    def __init__(
-        self,
-        resources: Resources,
-        nodes: list[Node],
-        types: dict[Value, Type],
-        constants: dict[Value, Array],
-        needed: Collection[Value],
-    ) -> None:
-        super().__init__(nodes, types, constants, needed)
-        self.resources, self.threads = resources, resources.threads
-        self.placement = Placement(self)
-        self.actions: list[Action] = []
+    def __init__(self, resources: Resources, subgraph: Subgraph, needed: Collection[Value]) -> None:
+        super().__init__(subgraph.nodes, subgraph.types, subgraph.constants, needed)
+        self.resources = resources
+        self.placement = Placement()
+        self.steps: list[Step] = []
         self.buffers: list[Buffer] = []
         self.views: dict[Value, View] = {}
-        #: Values that Python holds, and that have been put in the arena as well.
+        #: The values that lie in the caller's arrays, in the order of their slots.
+        self.inputs: list[Value] = []
+        #: The values that Python holds once the steps so far are done, though they may lie in a buffer as well.
         self.held: set[Value] = set()
         #: The knobs met since the last group was planned, each with its candidates.
         self.knobs: dict[str, Sequence[str]] = {}
         self._shared: dict[Hashable, View] = {}
-        self._chain: Chain | None = None
 
     @property
-    def tile(self) -> TileShape:
-        assert self.resources.tile
-        return self.resources.tile
+    def lowering(self) -> Lowering:
+        assert self.resources.lowering
+        return self.resources.lowering
 
     def choose(self, knob: str, *candidates: str) -> str:
         """The first candidate, unless tuning found another to be quicker. Knobs name shapes, never layers."""
         self.knobs[knob] = candidates
-        chosen = self.resources.choices.get(knob)
-        return chosen if chosen in candidates else candidates[0]
+        return self.chosen(knob, *candidates)
+
+    def chosen(self, knob: str, *candidates: str) -> str:
+        """What `choose` will say, for a look ahead that tuning is not to take for this group's knob."""
+        choice = self.resources.choices.get(knob)
+        return choice if choice in candidates else candidates[0]
+
+    # Constants
 
     def reader(self, constant: Value) -> Callable[[], Array]:
         return self._prepared("as it is", [constant], lambda array: array)
 
     def packed(self, how: Hashable, constants: Sequence[Value], pack: Callable[..., Array]) -> View:
-        """What `pack` makes of these constants, once it is needed. All plans share it, so `how` must identify it."""
-        prepare = self._prepared(how, constants, lambda *arrays: aligned_copy(pack(*arrays)))
-        return View(Buffer(0, prepare), 0, (), ())
+        """The floats that `pack` makes of these constants, once needed. All plans share them, so `how` must tell."""
+        return constant_view(self._prepared(how, constants, lambda *arrays: aligned_copy(pack(*arrays))))
 
-    def numbers(self, number: float, count: int = 1) -> View:
+    def numbers(self, number: float, count: int = 1, dtype: np.dtype = FLOAT32) -> View:
         """A constant that holds one number, `count` times."""
-        how = "numbers", float(number).hex(), count
-        return self.once(how, lambda: self.packed(how, [], lambda: np.full(count, number)))
+        how = "numbers", repr(number), count, dtype.str
+
+        def make() -> View:
+            filled = self._prepared(how, [], lambda: aligned_copy(np.full(count, number), dtype))
+            return constant_view(filled, (), dtype)
+
+        return self.once(how, make)
 
     def table(self, integers: Array) -> View:
         """A constant of this plan alone."""
-        integers = np.ascontiguousarray(integers, np.int64)
-        return View(Buffer(0, lambda: integers), 0, (), ())
+        integers = np.array(integers, INT64, order="C")
+        return constant_view(lambda: integers, integers.shape, INT64)
+
+    # Tensors
 
     def is_at_hand(self, value: Value) -> bool:
         """An earlier partition hands on only the values that this one's nodes name."""
         return value in self.users or value in self.views
 
+    def is_in_buffer(self, value: Value) -> bool:
+        """Whether kernels can read it without a copy, which they cannot if one of Python's steps made it."""
+        return value in self.views or value not in self.held
+
     def view(self, value: Value) -> View:
         """Where a kernel finds the value."""
-        if value not in self.views:
-            shape = self.shape(value)
-            if self.is_constant(value):
-                dense = self._prepared("dense", [value], lambda array: np.asarray(array, np.float32, order="C"))
-                self.views[value] = View(Buffer(0, dense), 0, shape, dense_strides(shape))
-            else:
-                self.views[value] = self.temporary(shape)
-                self.held.add(value)
-                self.add(CopyIn(value, self.views[value]), self.views[value])
+        if value in self.views:
+            return self.views[value]
+        if self.is_constant(value):
+            dense = self._prepared("dense", [value], lambda array: np.asarray(array, order="C"))
+            self.views[value] = constant_view(dense, self.shape(value), self.dtype(value))
+        elif value in self.held:
+            self.views[value] = self.temporary(self.shape(value), dtype=self.dtype(value))
+            self.add(CopyIn(value, self.views[value]))
+        else:
+            self.bind_input(value)
         return self.views[value]
 
-    def temporary(self, shape: Ints, order: Sequence[int] | None = None) -> View:
-        """Memory that lives from the first action that uses it to the last. In a chain, each thread has its own."""
-        view = new_view(shape, order)
-        if self._chain:
-            view.buffer.local, view.buffer.start = True, self._chain.memory
-            self._chain.memory += rounded_up(view.buffer.size, ALIGNMENT)
-        return view
+    def bind_input(self, value: Value) -> None:
+        """Let kernels read a value from before this plan where it lies."""
+        self.views[value] = view = new_view(self.shape(value), None, self.dtype(value))
+        view.buffer.space, view.buffer.slot = Space.INPUT, len(self.inputs)
+        self.inputs.append(value)
+
+    def temporary(self, shape: Ints, order: Sequence[int] | None = None, dtype: np.dtype = FLOAT32) -> View:
+        """Memory that lives from the first step that uses it to the last."""
+        return new_view(shape, order, dtype)
 
     def output(self, value: Value, order: Sequence[int] | None = None) -> View:
         """Memory for a result. Only the innermost axis is sure to be as `order` says, and to have no gaps."""
         order = tuple(range(len(self.shape(value))) if order is None else order)
-        view = self.placement.home(value, order) if self.resources.fusion else new_view(self.shape(value), order)
-        self.views[value], view.buffer.dtype = view, self.type(value).dtype
+        if self.resources.fusion:
+            view = self.placement.home(self, lambda conv: self.lowering.margins(self, conv), value, order)
+        else:
+            view = new_view(self.shape(value), order, self.dtype(value))
+        self.views[value] = view
         return view
 
-    def once(self, key: Hashable, make: Callable[[], View]) -> View:
+    def contiguous(self, view: View) -> View:
+        """The tensor in row-major order, copied if need be."""
+        if view.is_contiguous:
+            return view
+        return self.lowering.copy(self, view, self.temporary(view.shape, dtype=view.dtype))
+
+    def once(self, key: Any, make: Callable[[], View]) -> View:
         """An intermediate that several steps need, planned by the first of them."""
         if key not in self._shared:
             self._shared[key] = make()
         return self._shared[key]
 
-    def call(self, kernel: str, tasks: int, flops: int, **arguments: Any) -> None:
-        call = Launch(kernel, tasks, arguments, flops)
-        if self._chain:
-            self._chain.links.append(call)
-        else:
-            self.add(call, tuple(arguments.values()))
+    # Steps
 
-    @contextmanager
-    def chained(self, tasks: int) -> Iterator[None]:
-        """Make the calls inside into one, each task of which does them all, with temporaries of its own.
+    def launch(self, kernel: str, tasks: int, flops: int, **arguments: Arg) -> None:
+        self.add(Launch(kernel, tasks, arguments, flops))
 
-        Arguments that differ between tasks are arrays.
-        """
-        threads, self.threads = self.threads, 1
-        self._chain = chain = Chain()
-        yield
-        self.threads, self._chain = threads, None
-        flops = tasks * sum(link.flops for link in chain.links)
-        call = Launch("chain.chain", tasks, {}, flops, chain.links, chain.memory)
-        self.add(call, tuple(tuple(link.arguments.values()) for link in chain.links))
+    def guard(self, node: Node, message: str) -> Guard:
+        return Guard(node, [self.type(x) for x in node.operands], message)
 
-    def evaluate(self, node: Node, function: Callable[..., Any] | None = None) -> None:
+    def fall_back(self, node: Node, function: Callable[..., Any] | None = None) -> None:
         sources = [x and self._source(x) for x in node.inputs]
         types = [type if type.is_static else None for type in map(self.type, node.outputs)]
-        self.add(Fallback(node, sources, types, function), tuple(sources))
+        self.add(Fallback(node, sources, types, function))
+        self.held.update(node.outputs)
 
     def _source(self, value: Value) -> Source:
         if self.is_constant(value):
             return self.reader(value)
         return value if value in self.held else self.views.get(value, value)
 
-    def add(self, action: Action, uses: Any = None) -> None:
-        """Append an action, and keep alive what it `uses`: a View, or a tuple that holds Views at any depth."""
-        now, pending = len(self.actions), [uses]
-        while pending:
-            item = pending.pop()
-            if type(item) is tuple:
-                pending += item
-            elif type(item) is View and item.buffer.contents is None and not item.buffer.local:
-                if item.buffer.first < 0:
-                    item.buffer.first = now
-                    self.buffers.append(item.buffer)
-                item.buffer.last = now
-        self.actions.append(action)
+    def add(self, step: Step) -> None:
+        """Append a step, and keep what it uses alive until then."""
+        for view in views_of(step):
+            if (buffer := view.buffer).space is Space.ARENA:
+                if buffer.first < 0:
+                    buffer.first = len(self.steps)
+                    self.buffers.append(buffer)
+                buffer.last = len(self.steps)
+        self.steps.append(step)
 
     def _prepared(self, how: Hashable, constants: Sequence[Value], make: Callable[..., Array]) -> Callable[[], Array]:
         """A function that gives what `make` makes of the constants, which it works out at its first call."""
@@ -182,8 +192,10 @@ class PlanBuilder(GraphInfo):
         key, store = (how, *weights), self.resources.packed if all(weights) else {}
 
         def prepare() -> Array:
-            if key not in store:
-                store[key] = make(*(value.weights.array() if value.weights else folded[value] for value in constants))
-            return store[key]
+            try:
+                return store[key]
+            except KeyError:
+                arrays = [value.weights.array() if value.weights else folded[value] for value in constants]
+            return store.setdefault(key, make(*arrays))
 
         return prepare

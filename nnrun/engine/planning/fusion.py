@@ -155,7 +155,9 @@ class _Fuser:
                 fusion.residual = added
             else:
                 function = expression(info, user)
-                if not (function and function[1] is fusion.result and all(map(is_per_channel, function[2:]))):
+                if not (function and isinstance(function[0], str) and function[1] is fusion.result):
+                    break
+                if not all(map(is_per_channel, function[2:])):
                     break
                 fusion.activation = function
             fusion.nodes.append(user)
@@ -170,7 +172,7 @@ class _Fuser:
         match fusion.activation or NO_CLIP, expression(self.info, there), expression(self.info, back):
             case (
                 ("clip", _, float() | int() as low, float() | int() as high),
-                (_, (_, _, float() as scale, float() | int() as zero), lowest, highest),
+                (_, (_, (_, _, float() as scale, float() | int() as zero), lowest, highest)),
                 (_, _, *undoing),
             ) if undoing == [scale, zero] and 1e-30 < scale < 1e30 and low <= high:
                 bounds = (min(max(bound, (lowest - zero) * scale), (highest - zero) * scale) for bound in (low, high))

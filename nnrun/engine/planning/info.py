@@ -4,10 +4,11 @@ from collections.abc import Collection
 
 import numpy as np
 
-from nnrun.engine.plan.views import Ints
-from nnrun.graph import Array, Node, TensorType, Type, Value
+from nnrun.engine.plan.views import FLOAT32
+from nnrun.graph import Array, Ints, Node, TensorType, Type, Value
 
-FLOAT32 = np.dtype(np.float32)
+#: The element types that buffers hold. float16 is only ever moved.
+NATIVE_TYPES = {np.dtype(code) for code in "?bBhHiIqQefd"}
 
 
 class GraphInfo:
@@ -28,15 +29,27 @@ class GraphInfo:
     def shape(self, value: Value) -> Ints:
         return self.type(value).shape
 
+    def dtype(self, value: Value) -> np.dtype:
+        dtype = self.type(value).dtype
+        assert dtype is not None
+        return dtype
+
+    def fits_buffer(self, *values: Value | None) -> bool:
+        """Whether these are tensors of known shape and of a native type, and not empty."""
+        for type in map(self.type, filter(None, values)):
+            if type.dtype not in NATIVE_TYPES or not type.is_static or 0 in type.shape:
+                return False
+        return True
+
     def is_static_f32(self, *values: Value | None) -> bool:
-        """Whether kernels can take these tensors: float32, and not empty."""
+        """Whether they fit a buffer, and are float32."""
         for type in map(self.type, filter(None, values)):
             if type.dtype != FLOAT32 or not type.is_static or 0 in type.shape:
                 return False
         return True
 
     def is_bytes(self, value: Value) -> bool:
-        """Whether it is a tensor of 8-bit integers that the arena can hold as floats."""
+        """Whether it is a tensor of 8-bit integers, and fits a buffer."""
         type = self.type(value)
         return type.dtype in (np.uint8, np.int8) and type.is_static and 0 not in type.shape
 

@@ -1,94 +1,112 @@
 """From nodes and input types to a plan."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from functools import partial
 
-from nnrun.engine.backends.cpu.lowering import plan_natively
 from nnrun.engine.plan.memory import place
-from nnrun.engine.plan.steps import Action, CopyIn, CopyOut, Fallback, Group, Plan, Subgraph
+from nnrun.engine.plan.steps import CopyIn, CopyOut, Fallback, Group, Plan, Step, Subgraph
+from nnrun.engine.plan.views import Space, View, new_view
 from nnrun.engine.planning.builder import PlanBuilder, Resources
+from nnrun.engine.planning.control import CONTROL_FLOW
+from nnrun.engine.planning.custom import claims
+from nnrun.engine.planning.folding import folded
 from nnrun.engine.planning.fusion import Fusion, fused
-from nnrun.engine.planning.inference import Answer, Inference
-from nnrun.engine.runtime.custom import claims
-from nnrun.graph import Array, Node, Type, Value
-from nnrun.graph.errors import RunError
-from nnrun.ops import evaluate
+from nnrun.graph import Value
+from nnrun.graph.errors import Error
 
 
 def make_plan(subgraph: Subgraph, results: Collection[Value], resources: Resources) -> Plan:
     """Plan all nodes whose inputs' shapes are known. Afterwards Python holds `results` and what the rest needs."""
-    types, constants, ready, deferred, unknown = _look_ahead(subgraph)
+    ready, deferred, dynamic = folded(subgraph, _inlines(resources))
     needed = dict.fromkeys([*(value for node in deferred for value in node.operands), *results])
-    builder = PlanBuilder(resources, ready, types, constants, needed)
-    claimed, groups = claims(resources.custom, ready, types), []
-    for fusion in fused(ready, builder, apart=claimed) if resources.fusion else [Fusion([node]) for node in ready]:
+    builder = (resources.lowering.builder if resources.lowering else PlanBuilder)(resources, ready, needed)
+    groups = _plan_nodes(builder, ready)
+    computed = [y for y in needed if y in builder.views and y not in builder.held and y not in subgraph.types]
+    outputs = [y for y in computed if not builder.is_constant(y)]
+    bound = _bind_outputs(builder, outputs)
+    for value in () if deferred else filter(builder.is_constant, needed):
+        builder.add(CopyOut(value, builder.reader(value)))
+
+    plan = _finished(builder, groups, bound)
+    if deferred:
+        live = {value: ready.types[value] for value in needed if value in ready.types}
+        plan.rest = Subgraph(
+            deferred, live, {value: ready.constants[value] for value in live if value in ready.constants}
+        )
+        plan.dynamic = [value for value in live if value in dynamic]
+    return plan
+
+
+def _plan_body(resources: Resources, subgraph: Subgraph, inputs: list[Value], outputs: list[Value]) -> Plan | None:
+    """One that reads and writes nothing but these. None if a shape depends on data, or if the body cannot run."""
+    assert resources.lowering
+    try:
+        ready, deferred, _ = folded(subgraph, _inlines(resources))
+        builder = resources.lowering.builder(resources, ready, dict.fromkeys(outputs))
+        if deferred or not builder.fits_buffer(*inputs, *outputs):
+            return None
+        for value in inputs:
+            builder.bind_input(value)
+        groups = _plan_nodes(builder, ready)
+    except Error:
+        return None  # which is no fault unless a run comes here
+    return _finished(builder, groups, _bind_outputs(builder, outputs))
+
+
+def _inlines(resources: Resources) -> bool:
+    return resources.lowering is not None and resources.custom.keys().isdisjoint(("If", "Identity"))
+
+
+def _plan_nodes(builder: PlanBuilder, ready: Subgraph) -> list[Group]:
+    resources, nodes = builder.resources, ready.nodes
+    claimed, groups = claims(resources.custom, nodes, ready.types), []
+    for fusion in fused(nodes, builder, apart=claimed) if resources.fusion else [Fusion([node]) for node in nodes]:
         if custom := claimed.get(fusion.first):
-            builder.evaluate(fusion.first, custom.function)
-            groups.append(Group(fusion.nodes, custom.name, None, len(builder.actions), {}))
+            builder.fall_back(fusion.first, custom.function)
+            groups.append(Group(fusion.nodes, custom.name, None, len(builder.steps), {}))
         else:
             groups += _plan_group(builder, fusion)
-    for value in needed:
-        if value in builder.views and value not in builder.held and not builder.is_constant(value):
-            builder.add(CopyOut(value, builder.views[value]), builder.views[value])
-        elif not deferred and builder.is_constant(value):
-            builder.add(CopyOut(value, builder.reader(value)))
-
-    live = {value: types[value] for value in needed if value in types}
-    rest = Subgraph(deferred, live, {value: constants[value] for value in live if value in constants})
-    _mark_drops(builder.actions, needed)
-    dynamic = [value for value in live if value in unknown]
-    return Plan(builder.actions, groups, types, place(builder.buffers), dynamic, rest if deferred else None)
-
-
-def _look_ahead(subgraph: Subgraph) -> tuple[dict[Value, Type], dict[Value, Array], list[Node], list[Node], set[Value]]:
-    """The types and constants that follow, the nodes to plan now and later, and the values whose shapes stay open."""
-    infer, constants = Inference(), dict(subgraph.constants)
-    types = {value: infer.canonical(type) for value, type in subgraph.types.items()}
-    ready, deferred, unknown = [], [], set[Value]()
-    for node in subgraph.nodes:
-        if not unknown.isdisjoint(node.inputs):
-            deferred.append(node)
-            unknown.update(node.outputs)
-            continue
-        candidate = infer(node, types)
-        types.update(zip(node.outputs, candidate.types))
-        for index in candidate.open:
-            unknown.add(node.outputs[index])
-        if not _fold(node, candidate, constants):
-            ready.append(node)
-    return types, constants, ready, deferred, unknown
-
-
-def _fold(node: Node, candidate: Answer, constants: dict[Value, Array]) -> bool:
-    """Work a node out now if the shapes determine its outputs, and say whether they did."""
-    if candidate.contents is not None:
-        constants.update(zip(node.outputs, candidate.contents))
-        return True
-    if not (candidate.is_foldable and all(x is None or x.weights or x in constants for x in node.inputs)):
-        return False
-    try:
-        inputs = [None if x is None else x.weights.array() if x.weights else constants[x] for x in node.inputs]
-        constants.update(zip(node.outputs, evaluate(node, inputs)))
-    except RunError:
-        return False  # for the run to report
-    return True
+    return groups
 
 
 def _plan_group(builder: PlanBuilder, fusion: Fusion) -> list[Group]:
-    """One step if a routine takes the whole fusion, and otherwise one for each part, in the end on NumPy."""
-    nodes, routine = fusion.nodes, plan_natively(builder, fusion) if builder.resources.tile else None
+    """One group if a routine takes the whole fusion, and otherwise one for each part, in the end on NumPy."""
+    nodes, routine = fusion.nodes, None
+    if builder.resources.lowering and fusion.first.op in CONTROL_FLOW:
+        routine = CONTROL_FLOW[fusion.first.op](builder, fusion.first, partial(_plan_body, builder.resources))
+    elif builder.resources.lowering:
+        routine = builder.lowering.lower(builder, fusion)
     if routine is None and len(nodes) > 1:
         return [group for part in fusion.parts() for group in _plan_group(builder, part)]
     if routine is None:
-        builder.evaluate(nodes[0])
+        builder.fall_back(nodes[0])
     knobs, builder.knobs = builder.knobs, {}
-    return [Group(nodes, routine or "numpy", builder.views.get(fusion.result), len(builder.actions), knobs)]
+    view = builder.views.get(fusion.result) if nodes[-1].outputs else None
+    return [Group(nodes, routine or "numpy", view, len(builder.steps), knobs)]
 
 
-def _mark_drops(actions: list[Action], needed: Collection[Value]) -> None:
+def _bind_outputs(builder: PlanBuilder, outputs: Sequence[Value]) -> list[tuple[Value, View]]:
+    """Have each written to the caller's array: by its own kernel, if that fills a buffer in plain order."""
+    views = [builder.view(value) for value in outputs]  # first, since that may bind further inputs
+    for slot, view in enumerate(views, len(builder.inputs)):
+        fills_buffer = view.is_contiguous and view.size * view.dtype.itemsize == view.buffer.size
+        if not (fills_buffer and view.buffer.space is Space.ARENA):
+            view = builder.lowering.copy(builder, view, new_view(view.shape, None, view.dtype))
+        view.buffer.space, view.buffer.slot = Space.OUTPUT, slot
+    return list(zip(outputs, views))
+
+
+def _finished(builder: PlanBuilder, groups: list[Group], outputs: list[tuple[Value, View]]) -> Plan:
+    _mark_drops(builder.steps, builder.needed)
+    arena_bytes = place(buffer for buffer in builder.buffers if buffer.space is Space.ARENA)
+    return Plan(builder.steps, groups, builder.types, arena_bytes, builder.inputs, outputs)
+
+
+def _mark_drops(steps: list[Step], needed: Collection[Value]) -> None:
     """Mark where each value that Python holds is used for the last time."""
     seen = set(needed)
-    for action in reversed(actions):
-        if isinstance(action, CopyIn | Fallback):
-            used = [action.value] if isinstance(action, CopyIn) else [*action.sources, *action.node.outputs]
-            action.drops = list({value for value in used if isinstance(value, Value)} - seen)
-            seen.update(action.drops)
+    for step in reversed(steps):
+        if isinstance(step, CopyIn | Fallback):
+            used = [step.value] if isinstance(step, CopyIn) else [*step.sources, *step.node.outputs]
+            step.drops = list({value for value in used if isinstance(value, Value)} - seen)
+            seen.update(step.drops)

@@ -1,36 +1,18 @@
-"""A Session's share of the machine: its settings, its kernels and its threads."""
+"""A Session's share of the machine: its settings, its back end and its workspaces."""
 
-import logging
 import os
 import threading
 import weakref
-from collections.abc import Collection, Hashable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 
-from nnrun.engine.backends.cpu import target
-from nnrun.engine.backends.cpu.jit.instructions import has_isa
-from nnrun.engine.backends.cpu.jit.library import UNLOADABLE, Library, library_for
-from nnrun.engine.backends.cpu.threads import ThreadPool, available_cores
-from nnrun.engine.planning.builder import Resources
-from nnrun.engine.runtime.custom import custom_routines
-from nnrun.engine.runtime.program import Program
-from nnrun.graph import Graph
+from nnrun.engine.backends import backend_for, refusal_of
+from nnrun.engine.planning.custom import custom_routines
+from nnrun.engine.runtime.workspace import Workspace
 from nnrun.graph.errors import InputError, UnsupportedError
-from nnrun.transforms.structure import prune
 
 MAX_THREADS = 1024
-
-
-def refusal_of(device: str, precision: str) -> str:
-    """Why nnrun cannot run there, and the fix. Empty if it can."""
-    if device != "cpu":
-        return f"nnrun has no back end for the device {device!r}, and runs on the CPU only. Use --device cpu."
-    if precision not in ("f32", "bf16"):
-        return f"nnrun has no CPU kernels that compute in {precision!r}. Use --precision f32."
-    if precision == "bf16" and not has_isa(target.host(), "bfloat16"):
-        return "This CPU has no instructions for bf16, which takes AVX512-BF16 or Arm's BF16. Use --precision f32."
-    return ""
 
 
 @dataclass(frozen=True)
@@ -58,77 +40,48 @@ class Settings:
             raise InputError(f"The affinity may name only this process's cores: {sorted(os.sched_getaffinity(0))}.")
 
 
-@dataclass
-class Prepared:
-    """What Sessions of one Model share: the rewritten graph, and its weights as routines have packed them."""
-
-    graph: Graph
-    packed: dict = field(default_factory=dict)
-
-
-_prepared: weakref.WeakKeyDictionary[Graph, dict[Hashable, Prepared]] = weakref.WeakKeyDictionary()
 _engines: weakref.WeakSet["Engine"] = weakref.WeakSet()
-
-
-def prepared_for(graph: Graph, fusion: bool, kept: Collection[str] = ()) -> Prepared:
-    from nnrun.engine.passes.rewrites import rewritten  # which a model from the cache never needs
-
-    variants, key = _prepared.setdefault(graph, {}), (fusion, frozenset(kept))
-    if key not in variants:
-        variants[key] = Prepared(rewritten(graph, *key))
-    return variants[key]
 
 
 class Engine:
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.threads = settings.threads or len(settings.affinity) or available_cores()
-        self.custom = custom_routines()
-        #: Held by whoever uses the engine or its programs.
-        self.turn = threading.Lock()
-        self._pool: ThreadPool | None = None
+        self.settings, self.custom = settings, custom_routines()
+        threads = settings.threads or 0
+        self.backend = backend_for(settings.device, settings.precision, threads, settings.spin, settings.affinity)
+        #: Held by whoever plans or links, and throughout a run that cannot go on beside another.
+        self.turn = threading.RLock()
+        #: The workspaces that no run is using. Popping and appending are atomic, so they need no lock.
+        self.idle: list[Workspace] = []
         _engines.add(self)
 
-    @cached_property
-    def library(self) -> Library | None:
-        """None if NumPy is to run the model. Planning does not ask, since LLVM takes time and memory to load."""
-        return None if self.settings.reference else _library()
+    @property
+    def runs_kernels(self) -> bool:
+        """False if NumPy is to run the model."""
+        return not self.settings.reference and self.backend.has_kernels
 
-    def interpreted(self, graph: Graph) -> Program:
-        return Program(prune(graph), Resources(None, 1, fusion=False), self)
-
-    def compiled(self, prepared: Prepared, choices: Mapping[str, str]) -> Program:
-        tile, fusion = target.host_tile(), self.settings.fusion
-        resources = Resources(
-            tile, self.threads, fusion, prepared.packed, choices, self.custom, self.settings.precision
-        )
-        return Program(prepared.graph, resources, self)
-
-    def pool(self) -> ThreadPool:
-        assert self.library
-        self._pool = self._pool or ThreadPool(self.library, self.threads, self.settings.spin, self.settings.affinity)
-        return self._pool
+    @contextmanager
+    def workspace(self) -> Iterator[Workspace]:
+        """There come to be as many as there are runs at once."""
+        idle = self.idle
+        try:
+            workspace = idle.pop()
+        except IndexError:
+            workspace = Workspace(self.backend if self.runs_kernels else None)
+        try:
+            yield workspace
+        finally:
+            idle.append(workspace)
 
     def close(self) -> None:
-        if self._pool:
-            self._pool.close()
-        self._pool = None
-
-
-def _library() -> Library | None:
-    try:
-        return library_for(target.host())
-    except UNLOADABLE as error:
-        logging.getLogger(__name__).warning(
-            "Compiled kernels cannot be loaded here, so NumPy runs the model: %s", error
-        )
-        return None
+        """Runs that are under way finish in the workspaces that they have."""
+        self.idle = []
+        self.backend.close()
 
 
 def _after_fork() -> None:
     """The thread that held a lock does not exist in the child."""
     for engine in _engines:
-        engine.turn = threading.Lock()
+        engine.turn = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):

@@ -2,48 +2,82 @@
 
 import itertools
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnrun.engine.plan.memory import Arena
 from nnrun.engine.plan.report import steps_of
-from nnrun.engine.plan.steps import CopyOut, Plan, Subgraph
+from nnrun.engine.plan.steps import Plan, Subgraph
 from nnrun.engine.planning.builder import Resources
+from nnrun.engine.planning.folding import condition_inputs
 from nnrun.engine.planning.planner import make_plan
-from nnrun.engine.runtime.partition import Partition, Run
-from nnrun.graph import Data, Graph, Node, OptionalType, PlanSummary, StepTime, TensorType, Type, Value
+from nnrun.engine.runtime.bound import BoundCall, result_array
+from nnrun.engine.runtime.engine import Engine
+from nnrun.engine.runtime.executor import Executor, Run
+from nnrun.engine.runtime.lru import LruCache
+from nnrun.engine.runtime.workspace import Workspace
+from nnrun.graph import Array, Data, Graph, Node, OptionalType, PlanSummary, StepTime, TensorType, Type, Value, type_of
 from nnrun.graph.errors import InputError, RunError
 from nnrun.graph.limits import require_room
 from nnrun.ops import Body, State
-
-if TYPE_CHECKING:
-    from nnrun.engine.runtime.engine import Engine
+from nnrun.transforms.structure import touches_state
 
 #: Plans that a program keeps. The least recently used goes first.
 MAX_PARTITIONS = 128
+#: Settings of the scalar inputs behind conditions that get plans of their own. More suggest a counter, not a switch.
+MAX_SWITCHES = 8
+
+
+@dataclass
+class Partition:
+    """A plan, and what runs it in each workspace that has."""
+
+    plan: Plan
+    executors: dict[tuple[Workspace, int], Executor] = field(default_factory=dict)
 
 
 class Program:
-    def __init__(self, graph: Graph, resources: Resources, engine: "Engine") -> None:
+    def __init__(self, graph: Graph, resources: Resources, engine: Engine) -> None:
         self.graph, self._resources, self._engine = graph, resources, engine
-        self._arena, self._subgraph = Arena(), Subgraph(graph.nodes, {})
-        self._partitions: dict[Hashable, Partition] = {}
-        self._bodies = {
-            node: {name: Program(body, resources, engine) for name, body in node.bodies.items()}
-            for node in graph.nodes
-            if node.bodies
-        }
+        self._subgraph, self._partitions = Subgraph(graph.nodes, {}), LruCache[Partition]()
+        self._bodies: dict[Graph, Program] = {}
+        behind_conditions = condition_inputs(graph) if resources.lowering else ()
+        self._switches, self._settings = [x for x in graph.inputs if x in behind_conditions], set[Hashable]()
+        self.has_state = any(map(touches_state, graph.nodes))
+        self._token = object()  # stands for this program in a workspace, which must not keep it alive
 
-    def run(self, inputs: Sequence[Data], state: State, times: list[StepTime] | None = None) -> list[Data]:
-        """The outputs, which share memory with nothing. `times` receives each step's."""
+    def repeat(self, inputs: Sequence[Data], into: Sequence[Array | None] = ()) -> list[Data] | None:
+        """The outputs if the last call was like this one, and bound. The inputs need not have been checked."""
+        idle = self._engine.idle
         try:
-            held, last = self._run(state, inputs, times)
-            # What the last partition took from the arena is a copy already.
-            takes = (action for action in last.actions[-len(self.graph.outputs) :] if isinstance(action, CopyOut))
-            fresh = {take.value: held[take.value] for take in takes}
+            workspace = idle.pop()
+        except IndexError:
+            return None
+        try:
+            return workspace.bound(inputs, into) if workspace.bound_to is self._token and workspace.bound else None
+        finally:
+            idle.append(workspace)
+
+    def run(
+        self,
+        inputs: Sequence[Data],
+        state: State,
+        times: list[StepTime] | None = None,
+        into: Sequence[Array | None] = (),
+    ) -> list[Data]:
+        """The outputs, which share memory with nothing but the arrays `into` which they may be written.
+
+        `times` receives each step's.
+        """
+        try:
+            if times is None and (results := self.repeat(inputs, into)) is not None:
+                return results
+            with self._engine.workspace() as workspace:
+                workspace.bound = None
+                offered = {y: array for y, array in zip(self.graph.outputs.values(), into) if array is not None}
+                held, fresh = self._run(workspace, 0, state, inputs, offered, times)
             return [fresh.pop(y) if y in fresh else _copy(held[y]) for y in self.graph.outputs.values()]
         except MemoryError as error:
             raise RunError(f"There is not enough memory to run the model on these inputs. {error}") from error
@@ -54,7 +88,8 @@ class Program:
         return [partition.plan for partition in self._partitions.values()]
 
     def compile(self, inputs: Sequence[Type]) -> None:
-        self._first_partition(inputs).prepare(self._engine.library)
+        with self._engine.workspace() as workspace:
+            self._executor(self._first_partition(inputs), workspace, 0)
 
     def summary(self, inputs: Sequence[Type]) -> PlanSummary:
         plan = self._first_partition(inputs).plan
@@ -62,32 +97,49 @@ class Program:
         return PlanSummary(steps_of(plan), plan.arena_bytes, tuple(dict.fromkeys(deferred)))
 
     def _run(
-        self, state: State, inputs: Sequence[Data], times: list[StepTime] | None = None
-    ) -> tuple[dict[Value, Data], Plan]:
-        """What Python holds in the end, and the last partition's plan."""
-        held = dict(zip(self.graph.inputs, inputs, strict=True))
-        run = Run(held, self._arena, state, self._engine.pool, partial(self._runners, state))
-        origin, subgraph, dynamic = time.perf_counter(), self._subgraph, self.graph.inputs
+        self,
+        workspace: Workspace,
+        depth: int,
+        state: State,
+        inputs: Sequence[Data],
+        offered: Mapping[Value, Array],
+        times: list[StepTime] | None = None,
+    ) -> tuple[dict[Value, Data], dict[Value, Array]]:
+        """What Python holds in the end, and which of it the last partition's kernels wrote to arrays of their own."""
+        held, run = dict(zip(self.graph.inputs, inputs, strict=True)), Run(state, partial(self._runners, workspace))
+        origin, subgraph, dynamic, keyed = time.perf_counter(), self._subgraph, self.graph.inputs, self._keyed(held)
         for count in itertools.count(1):
-            partition = self._partition(subgraph, {value: _type_of(held[value], value) for value in dynamic}, count)
-            if times is None:
-                partition.run(run, self._engine.library)
-            else:
-                partition.prepare(self._engine.library)
-                ends = [time.perf_counter()]
-                partition.run(run, self._engine.library, ends)
-                times += _step_times(partition.plan, [end - origin for end in ends])
-            if partition.plan.rest is None:
+            partition = self._partition(subgraph, {x: _type_of(held[x], x) for x in dynamic}, keyed, count)
+            plan, executor = partition.plan, self._executor(partition, workspace, depth)
+            fresh = {y: result_array(view.shape, view.dtype, offered.get(y)) for y, view in plan.outputs}
+            arrays = [*(np.asarray(held[x], order="C") for x in plan.inputs), *fresh.values()]
+            executor.reserve()
+            ends = None if times is None else [time.perf_counter()]
+            executor.run(run, arrays, held, ends)
+            held |= fresh
+            if times is not None and ends:
+                times += _step_times(plan, [end - origin for end in ends])
+            if plan.rest is None:
                 break
-            subgraph, dynamic = partition.plan.rest, partition.plan.dynamic
-        return held, partition.plan
+            subgraph, dynamic, keyed = plan.rest, plan.dynamic, {}
+        if depth == 0 and count == 1 and BoundCall.suits(self.graph, executor, inputs):
+            workspace.bound_to, workspace.bound = self._token, BoundCall(self.graph, executor, inputs, keyed)
+        return held, fresh
 
-    def _run_as_body(self, state: State, *inputs: Data) -> list[Data]:
-        held, _ = self._run(state, inputs)
-        return [held[value] for value in self.graph.outputs.values()]
+    def _runners(self, workspace: Workspace, node: Node, depth: int, state: State) -> dict[str, Body]:
+        return {name: partial(self._run_body, body, workspace, depth, state) for name, body in node.bodies.items()}
 
-    def _runners(self, state: State, node: Node) -> dict[str, Body]:
-        return {name: partial(program._run_as_body, state) for name, program in self._bodies.get(node, {}).items()}
+    def _run_body(self, body: Graph, workspace: Workspace, depth: int, state: State, *inputs: Data) -> list[Data]:
+        program = self._bodies.get(body) or self._bodies.setdefault(body, Program(body, self._resources, self._engine))
+        held, _ = program._run(workspace, depth, state, inputs, {})
+        return [held[value] for value in body.outputs.values()]
+
+    def _keyed(self, held: dict[Value, Data]) -> dict[Value, Array]:
+        """The scalar inputs that the plan is to take for constants, so that it knows which way its Ifs go."""
+        keyed = {x: held[x].copy() for x in self._switches if _is_switch(held[x], x)}
+        if keyed and len(self._settings) < MAX_SWITCHES:
+            self._settings.add(_setting(keyed))
+        return keyed if _setting(keyed) in self._settings else {}
 
     def _first_partition(self, inputs: Sequence[Type]) -> Partition:
         for value, type in zip(self.graph.inputs, inputs):
@@ -95,19 +147,37 @@ class Program:
                 raise InputError(f"Input {value.name!r} is {type}, and a plan needs all its sizes. Give --shape.")
             if isinstance(type, TensorType) and type.dtype is not None:
                 require_room(type.shape, type.dtype)
-        return self._partition(self._subgraph, dict(zip(self.graph.inputs, inputs)), 1)
+        return self._partition(self._subgraph, dict(zip(self.graph.inputs, inputs)), {}, 1)
 
-    def _partition(self, subgraph: Subgraph, types: dict[Value, Type], count: int) -> Partition:
+    def _partition(
+        self, subgraph: Subgraph, types: dict[Value, Type], keyed: dict[Value, Array], count: int
+    ) -> Partition:
         """For a subgraph that starts from values of these types. The cache keeps this run's `count` at least."""
-        key = subgraph, *types.values()
-        partition = self._partitions.pop(key, None)
-        if partition is None:
-            known = Subgraph(subgraph.nodes, subgraph.types | types, subgraph.constants)
-            partition = Partition(make_plan(known, self.graph.outputs.values(), self._resources))
-            if len(self._partitions) >= max(MAX_PARTITIONS, 2 * count):
-                del self._partitions[next(iter(self._partitions))]
-        self._partitions[key] = partition
-        return partition
+
+        def make() -> Partition:
+            known = subgraph.types | types | {value: type_of(x) for value, x in keyed.items()}
+            start = Subgraph(subgraph.nodes, known, subgraph.constants | keyed)
+            return Partition(make_plan(start, self.graph.outputs.values(), self._resources))
+
+        with self._engine.turn:
+            key = subgraph, _setting(keyed), *types.values()
+            return self._partitions.obtain(key, make, max(MAX_PARTITIONS, 2 * count))
+
+    def _executor(self, partition: Partition, workspace: Workspace, depth: int) -> Executor:
+        if (workspace, depth) not in partition.executors:
+            with self._engine.turn:
+                self._engine.backend.load(partition.plan.launches())
+                partition.executors[workspace, depth] = Executor(partition.plan, workspace, depth)
+        return partition.executors[workspace, depth]
+
+
+def _is_switch(data: Data, value: Value) -> bool:
+    is_tensor = isinstance(data, np.ndarray) and isinstance(value.type, TensorType)
+    return is_tensor and data.size == 1 and data.dtype.kind in "biu"
+
+
+def _setting(keyed: dict[Value, Array]) -> Hashable:
+    return tuple((value, x.item()) for value, x in keyed.items())
 
 
 def _type_of(data: Data, value: Value) -> Type:

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from nnrun.engine.backends.cpu import target
-from nnrun.engine.backends.cpu.jit.library import Library
+from nnrun.engine.backends.protocol import Backend
 from nnrun.graph.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -42,25 +41,21 @@ class Tuning:
         kernels = {name: base64.b64encode(code).decode() for name, code in self.kernels.items()}
         return data | {"kernels": kernels} if kernels else data
 
-    def suits(self, threads: int) -> bool:
-        return (self.cpu, self.threads) == (host_cpu(), threads)
+    def suits(self, backend: Backend) -> bool:
+        return (self.cpu, self.threads) == (backend.processor, backend.threads)
 
-    def choices_for(self, threads: int) -> dict[str, str]:
-        if self.suits(threads):
+    def choices_for(self, backend: Backend) -> dict[str, str]:
+        if self.suits(backend):
             return self.choices
         log.info(
             "The tuning is for %r with --threads %d, and this is %r with --threads %d, so the usual routines run. "
             "`nnrun tune` makes one for here.",
-            *(self.cpu, self.threads, host_cpu(), threads),
+            *(self.cpu, self.threads, backend.processor, backend.threads),
         )
         return {}
 
-    def offer_kernels(self, library: Library) -> None:
+    def offer_kernels(self, backend: Backend) -> None:
         if not self.kernels:
             log.info("There are no embedded kernels to trust. `nnrun tune --embed-kernels` stores them.")
-        elif not library.adopt(self.kernels):
+        elif not backend.adopt(self.kernels):
             log.info("The embedded kernels are damaged, or for another CPU or version of nnrun, so they are not used.")
-
-
-def host_cpu() -> str:
-    return f"{target.host().cpu} {target.host().tile}"

@@ -8,11 +8,10 @@ from typing import Any, Literal, TypeAlias, Union, get_args, get_origin
 
 import numpy as np
 
-from nnrun.graph import Dim, Shape, Size
+from nnrun.graph import Dim, Ints, Shape, Size
 from nnrun.graph.errors import ModelError
 from nnrun.importers.ir.elements import element_type
 
-Ints: TypeAlias = tuple[int, ...]
 Floats: TypeAlias = tuple[float, ...]
 Words: TypeAlias = tuple[str, ...]
 

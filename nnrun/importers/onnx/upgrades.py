@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import STRING, Graph, TensorType, Value, Weights, dtype_name, is_float
+from nnrun.graph import STRING, Graph, Ints, TensorType, Value, Weights, dtype_name, is_float
 from nnrun.graph.errors import ModelError
 from nnrun.importers.onnx.converters import converter, refuse
 from nnrun.ops import Emitter
-from nnrun.ops.nn.windows import Ints
 
 REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "SumSquare")
 CONSTANT_DTYPES = {"float": np.float32, "int": np.int64, "string": STRING}

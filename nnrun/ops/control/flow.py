@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import Array, Cost, Data, Dim, Graph, Node, SequenceType, TensorType, Type, type_of
+from nnrun.graph import Array, Cost, Data, Dim, Graph, Ints, Node, SequenceType, TensorType, Type, type_of
 from nnrun.graph.errors import ShapeError
 from nnrun.graph.limits import require_room
 from nnrun.ops.control.bodies import any_such, body_cost, counted, either, may_never_run, result_types, settle
 from nnrun.ops.core.evaluate import Body
 from nnrun.ops.core.registry import operator
 from nnrun.ops.core.rules import agree, normal_axis, require
-from nnrun.ops.nn.windows import Ints
 
 TRUE = np.array(True)
 #: The first two inputs of a Loop's body. It only ever runs while the condition holds.

@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import STRING, Array, Shape, TensorType
+from nnrun.graph import STRING, Array, Ints, Shape, TensorType
 from nnrun.graph.errors import RunError, ShapeError
 from nnrun.ops.core.registry import free, operator
 from nnrun.ops.core.rules import in_float32, require, same_shape
-from nnrun.ops.nn.windows import Ints
 
 COMPARISONS = (np.less_equal, np.less, np.greater_equal, np.greater, np.equal, np.not_equal)
 MEMBERSHIP = len(COMPARISONS)

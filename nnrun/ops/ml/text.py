@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import STRING, Array, Dim, Shape, TensorType, differ
+from nnrun.graph import STRING, Array, Dim, Ints, Shape, TensorType, differ
 from nnrun.graph.errors import RunError
 from nnrun.graph.limits import require_within
 from nnrun.ops.core.operands import require_choice
 from nnrun.ops.core.registry import free, operator
 from nnrun.ops.core.rules import broadcast_shape, require, same_shape
-from nnrun.ops.nn.windows import Ints
 
 CASE_CHANGES: dict[str, Any] = {"NONE": str, "LOWER": str.lower, "UPPER": str.upper}
 IMAGE_FORMATS = ("BMP", "JPEG", "JPEG2000", "TIFF", "PNG", "WEBP", "PPM")

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import Array, Cost, Shape, TensorType, differ
+from nnrun.graph import Array, Cost, Ints, Shape, TensorType, differ
 from nnrun.ops.core.operands import unknown_sizes
 from nnrun.ops.core.registry import operator
 from nnrun.ops.core.rules import agree, in_float32, require
-from nnrun.ops.nn.windows import Ints, padded, taps, windows
+from nnrun.ops.nn.windows import padded, taps, windows
 
 
 @operator()

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import Array, Cost, Shape, TensorType, differ
+from nnrun.graph import Array, Cost, Ints, Shape, TensorType, differ
 from nnrun.ops.core.operands import require_stretches
 from nnrun.ops.core.registry import operator
 from nnrun.ops.core.rules import agree, in_float32, normal_axis, require, same_shape
-from nnrun.ops.nn.windows import Ints, padded, taps, windows
+from nnrun.ops.nn.windows import padded, taps, windows
 
 FLOAT32 = np.dtype(np.float32)
 

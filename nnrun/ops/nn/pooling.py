@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import Array, Cost, Shape, TensorType, is_float
+from nnrun.graph import Array, Cost, Ints, Shape, TensorType, is_float
 from nnrun.ops.core.registry import free, operator
 from nnrun.ops.core.rules import agree, in_float32, require
 from nnrun.ops.nn.transposed_convolution import transposed_windows
-from nnrun.ops.nn.windows import Ints, Window, padded, taps, windows
+from nnrun.ops.nn.windows import Window, padded, taps, windows
 
 
 def pooled_shape(x: TensorType, *, kernel_shape: Ints, **geometry: Any) -> Shape:

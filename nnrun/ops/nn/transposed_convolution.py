@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import Array, Cost, Dim, Shape, TensorType, differ, is_known
+from nnrun.graph import Array, Cost, Dim, Ints, Shape, TensorType, differ, is_known
 from nnrun.graph.limits import require_room
 from nnrun.ops.core.operands import require_choice
 from nnrun.ops.core.registry import operator
 from nnrun.ops.core.rules import agree, in_float32, require
-from nnrun.ops.nn.windows import MAX_STEP, Ints, Window, taps, windows
+from nnrun.ops.nn.windows import MAX_STEP, Window, taps, windows
 
 
 def transposed_windows(

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import Array, is_known
+from nnrun.graph import Array, Ints, is_known
 from nnrun.graph.limits import require_room
 from nnrun.ops.core.rules import require
 
-Ints = tuple[int, ...]
 #: Of a stride, a dilation or a pad. Kernels multiply them by sizes in 64 bits, which must not wrap around.
 MAX_STEP = 1 << 24
 

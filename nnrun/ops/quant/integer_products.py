@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import Array, Cost, Shape, TensorType, differ
+from nnrun.graph import Array, Cost, Ints, Shape, TensorType, differ
 from nnrun.ops.core.operands import Operand, has_rank, require_scalar, require_stretches
 from nnrun.ops.core.registry import operator
 from nnrun.ops.math.matrices import matmul_cost, matmul_shape
 from nnrun.ops.nn.convolution import Conv, conv_cost, conv_shape
-from nnrun.ops.nn.windows import Ints
 from nnrun.ops.quant.quantization import quantized
 
 

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import Array, Dim, Shape, TensorType, differ
+from nnrun.graph import Array, Dim, Ints, Shape, TensorType, differ
 from nnrun.graph.limits import require_room
 from nnrun.ops.core.operands import require_choice
 from nnrun.ops.core.registry import operator
 from nnrun.ops.core.rules import agree, in_float32, require
-from nnrun.ops.nn.windows import Ints
 from nnrun.ops.vision.sampling import Tap, neighbours, weighted_reads
 
 

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnrun.graph import Array, Cost, Dim, Shape, TensorType, is_float, is_known, type_of
+from nnrun.graph import Array, Cost, Dim, Ints, Shape, TensorType, is_float, is_known, type_of
 from nnrun.graph.errors import ShapeError
 from nnrun.graph.limits import require_room
 from nnrun.ops.core.operands import require_choice
 from nnrun.ops.core.registry import operator
 from nnrun.ops.core.rules import in_float32, normal_axis, require
-from nnrun.ops.nn.windows import Ints
 
 #: How far each mode's filter reaches on either side, in input cells.
 RADIUS = {"nearest": 0, "linear": 1, "cubic": 2}

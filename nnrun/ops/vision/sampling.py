@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import Array, Cost, Shape, TensorType, differ, is_float
+from nnrun.graph import Array, Cost, Ints, Shape, TensorType, differ, is_float
 from nnrun.ops.core.operands import require_choice
 from nnrun.ops.core.registry import operator
 from nnrun.ops.core.rules import agree, in_float32, require
 from nnrun.ops.nn.convolution import conv_shape
-from nnrun.ops.nn.windows import Ints, taps, windows
+from nnrun.ops.nn.windows import taps, windows
 from nnrun.ops.vision.resizing import RADIUS, cubic_weights
 
 #: Along one axis: the cell to read for each position, and its weight.

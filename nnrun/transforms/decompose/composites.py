@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import Value
+from nnrun.graph import Ints, Value
 from nnrun.ops import Emitter
-from nnrun.ops.nn.windows import Ints
 from nnrun.transforms.decompose.pieces import (
     cast,
     diagonals,

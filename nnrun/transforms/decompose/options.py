@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import Value, is_float
+from nnrun.graph import Ints, Value, is_float
 from nnrun.ops import Emitter
-from nnrun.ops.nn.windows import Ints
 from nnrun.ops.vision.resizing import resamplings
 from nnrun.transforms.decompose.pieces import (
     END,

@@ -334,3 +334,19 @@ def test_arrays_of_several_blocks_and_of_any_type_come_back():
     entry.write("models/a.nnrun-cache", {}, arrays)
     for key, array in arrays.items():
         np.testing.assert_array_equal(entry.Entry("models/a.nnrun-cache").array(key, False), array, strict=True)
+
+
+@pytest.mark.parametrize("resident", [True, False])
+def test_two_blocks_that_change_places_within_a_page_are_noticed(resident, cache):
+    name, array = "models/a.nnrun-cache", noise(entry.BLOCK // 2)
+    entry.write(name, {}, {"weights": array})
+    whole = (cache / name).read_bytes()
+    at = whole.index(array.tobytes()[:64]) + 3 * 4096
+    (cache / name).write_bytes(whole[:at] + whole[at + 64 : at + 128] + whole[at : at + 64] + whole[at + 128 :])
+    assert entry.Entry(name).array("weights", resident) is None
+
+
+def test_an_entry_under_another_name_is_not_used(cache):
+    entry.write("models/a.nnrun-cache", {"path": "a"}, {})
+    (cache / "models/a.nnrun-cache").rename(cache / "models/b.nnrun-cache")
+    assert entry.Entry("models/b.nnrun-cache").head == {}

@@ -8,7 +8,7 @@ For whatever it lacks the source is parsed after all, and the entry is then writ
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ import numpy as np
 from nnrun.api.model.cache import entry
 from nnrun.api.model.cache.identity import code_version, entry_name, has_settled
 from nnrun.container.tensors import to_bytes
-from nnrun.engine import Prepared, prepared_for
+from nnrun.engine import Prepared, prepare
 from nnrun.graph import MAIN, SMALL, Array, Graph, Network, Weights
 from nnrun.graph.errors import Error, ModelError
 from nnrun.graph.limits import set_limits
@@ -31,48 +31,66 @@ from nnrun.transforms.structure import squash
 ALWAYS_KEPT = 1 << 14
 
 
+class Parsed:
+    """The source, parsed and rewritten once something needs that."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    @cached_property
+    def network(self) -> Network:
+        """Whoever has parsed it already may set this."""
+        for path, old in self.source.stamps.items():
+            # A file that was removed or replaced is still mapped, but one that was overwritten is lost.
+            if old and (new := stamp_of(path)) and new.inode == old.inode and new.modified != old.modified:
+                raise ModelError(f"{path} has changed since the model was loaded. Load it again.")
+        return read(self.source)
+
+    @cached_property
+    def rewritten(self) -> tuple[Graph, Json, dict[str, Weights]]:
+        """With its text, and its weights by their keys in that."""
+        graph = prepare(squash(self.network), fusion=True).graph
+        return graph, *_described(Network({MAIN: graph}))
+
+
 class CompiledModel:
     def __init__(self, source: Source, opened: int) -> None:
         """`opened` is a time, in nanoseconds, from before any of the model's files was looked at."""
         self._source, self._opened = source.anchored(), opened
         self._name, self._version = entry_name(self._source), f"{code_version()} {set_limits()}"
-        self._entry = entry.Entry(self._name)
+        self.parsed, self._entry = Parsed(self._source), entry.Entry(self._name)
         #: Whether the entry describes the files as they are now.
         self.is_stored = self._entry.head.get("version") == self._version and self._hold_files()
         if not self.is_stored:
             self._entry = entry.Entry()
-        self._reader = Reader(self._stored_weights, infer=False)
         #: What the entry lacked: the keys of weights that came from the source, and the arrays written since.
         self._missed: set[str] = set()
         self._added: dict[str, Array] | None = {} if self.is_stored else None
         self._forms_seen = -1
+        #: Of the weights in `prepared`. Small ones have none, since the graph's text holds their values.
+        self._keys: dict[Weights, str] = {}
 
     def outline(self) -> Network:
         """The stored model's metadata, and a graph with nothing but its inputs and outputs."""
-        return replace(self._reader.network(self._entry.head["outline"]), **self._entry.head["format"])
-
-    @cached_property
-    def network(self) -> Network:
-        """The model itself. Whoever has parsed it already may set this."""
-        for path, old in self._source.stamps.items():
-            # A file that was removed or replaced is still mapped, but one that was overwritten is lost.
-            if old and (new := stamp_of(path)) and new.inode == old.inode and new.modified != old.modified:
-                raise ModelError(f"{path} has changed since the model was loaded. Load it again.")
-        return read(self._source)
+        return replace(self._reader().network(self._entry.head["outline"]), **self._entry.head["format"])
 
     @cached_property
     def prepared(self) -> Prepared:
         if not self.is_stored:
-            return self._rewritten
+            graph, _, weights = self.parsed.rewritten
+            self._keys = {x: key for key, x in weights.items()}
+            return Prepared(graph)
         entry.mark_used(self._name)
-        graph = self._reader.network(self._entry.head["graph"]).stages[MAIN]
-        return Prepared(graph, _Forms(lambda form: self._entry.array(self._key_of(form))))
+        graph = (reader := self._reader()).network(self._entry.head["graph"]).stages[MAIN]
+        self._keys = reader.keys()
+        return Prepared(graph, _StoredForms(self._entry, self._keys))
 
     def save(self) -> None:
         """Write the entry if `prepared` has anything that it lacks. It is quick to see that it has not."""
         if self._forms_seen == len(self.prepared.packed) and not self._missed:
             return
-        self._forms_seen, missed, self._missed = len(self.prepared.packed), self._missed, set()
+        self._forms_seen, missed = len(self.prepared.packed), self._missed.copy()
+        self._missed.clear()
         if not all(has_settled(stamp, self._opened) for stamp in self._source.stamps.values() if stamp):
             return
         with suppress(Error):  # such as for absent weights that no run has needed
@@ -82,12 +100,22 @@ class CompiledModel:
                 intact = {key: array for key, array in old.items() if array is not None}
                 entry.write(self._name, self._entry.head or self._new_head(), intact | self._added)
 
+    def release(self) -> None:
+        """Free the memory that running took. What is only mapped from the entry stays at hand."""
+        self._entry.page_out()
+        if vars(self.parsed).pop("rewritten", None) or self._added:
+            vars(self).pop("prepared", None)
+            self._keys, self._added, self._forms_seen = {}, {} if self.is_stored else None, -1
+
+    def _reader(self) -> Reader:
+        return Reader(partial(_stored_weights, self._entry, self.parsed, self._missed), infer=False)
+
     def _new_arrays(self, missed: set[str]) -> dict[str, Array]:
         present = {*self._entry.arrays, *(self._added or ())}
         forms, packed, plain = {}, set[Weights](), set()
         for form, array in list(self.prepared.packed.items()):
             # What is made from nothing but small weights is as quickly made again.
-            if not self._keys.keys().isdisjoint(form[1:]) and (key := self._key_of(form)) not in present:
+            if not self._keys.keys().isdisjoint(form[1:]) and (key := _key_of(form, self._keys)) not in present:
                 if _is_unchanged(form[1], array):
                     plain.update(form[1:])
                 else:
@@ -98,14 +126,14 @@ class CompiledModel:
         return forms | {key: x.stored for x, key in self._keys.items() if x in plain and key not in present}
 
     def _new_head(self) -> Json:
-        network = self.network
+        network = self.parsed.network
         return {
             "version": self._version,
             "path": str(self._source.path),
             "stamps": {str(path): stamp for path, stamp in self._source.stamps.items()},
             "format": {"format": network.format, "version": network.version},
             "outline": _described(replace(network, stages={MAIN: _ends(squash(network))}, spare_weights={}))[0],
-            "graph": self._description[0],
+            "graph": self.parsed.rewritten[1],
         }
 
     def _hold_files(self) -> bool:
@@ -122,51 +150,38 @@ class CompiledModel:
         self._source.files.update(files)
         return True
 
-    def _stored_weights(self, key: str, size: int) -> Callable[[], memoryview]:
-        def read() -> memoryview:
-            # A run may need little of them, as of a table of embeddings.
-            if (array := self._entry.array(key, resident=False)) is None:
-                array = self._from_source[key].stored
-                self._missed.add(key)
-            return to_bytes(array)
 
-        return read
+class _StoredForms(dict[Hashable, Array]):
+    """Packed weights. One that is missing is looked for in the entry, before a routine packs it."""
 
-    @cached_property
-    def _from_source(self) -> dict[str, Weights]:
-        graph, tensors = self._description
-        if graph != self._entry.head["graph"]:
-            raise ModelError(f"{self._source.name} does not match its compiled form. Run `nnrun cache clear`.")
-        return tensors
+    def __init__(self, stored: entry.Entry, keys: dict[Weights, str]) -> None:
+        self._entry, self._keys = stored, keys
 
-    @cached_property
-    def _rewritten(self) -> Prepared:
-        return prepared_for(squash(self.network), fusion=True)
-
-    @cached_property
-    def _description(self) -> tuple[Json, dict[str, Weights]]:
-        return _described(Network({MAIN: self._rewritten.graph}))
-
-    @cached_property
-    def _keys(self) -> dict[Weights, str]:
-        """Of the weights in `prepared`. Small ones have none, since the graph's text holds their values."""
-        return self._reader.keys() if self.is_stored else {x: key for key, x in self._description[1].items()}
-
-    def _key_of(self, form: Any) -> str:
-        how, *operands = form
-        return ascii((how, *(self._keys.get(x) or (str(x.dtype), x.shape, x.stored.tolist()) for x in operands)))
+    def __missing__(self, form: Hashable) -> Array:
+        if (array := self._entry.array(_key_of(form, self._keys))) is None:
+            raise KeyError(form)
+        return self.setdefault(form, array)
 
 
-class _Forms(dict[Hashable, Array]):
-    """Packed weights, which are looked for in the entry before a routine packs them."""
+def _key_of(form: Any, keys: dict[Weights, str]) -> str:
+    how, *operands = form
+    return ascii((how, *(keys.get(x) or (str(x.dtype), x.shape, x.stored.tolist()) for x in operands)))
 
-    def __init__(self, find: Callable[[Hashable], Array | None]) -> None:
-        self._find = find
 
-    def __contains__(self, form: object) -> bool:
-        if not super().__contains__(form) and (array := self._find(form)) is not None:
-            self[form] = array
-        return super().__contains__(form)
+def _stored_weights(
+    stored: entry.Entry, parsed: Parsed, missed: set[str], key: str, _: int
+) -> Callable[[], memoryview]:
+    def read() -> memoryview:
+        # A run may need little of them, as of a table of embeddings.
+        if (array := stored.array(key, resident=False)) is None:
+            _, text, weights = parsed.rewritten
+            if text != stored.head["graph"]:
+                raise ModelError(f"{parsed.source.name} does not match its compiled form. Run `nnrun cache clear`.")
+            array = weights[key].stored
+            missed.add(key)
+        return to_bytes(array)
+
+    return read
 
 
 def _is_unchanged(weights: Weights, form: Array) -> bool:

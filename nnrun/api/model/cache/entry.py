@@ -1,23 +1,23 @@
-"""A compiled model's file: the size of its head, the sealed head as JSON, and then arrays, each on a cache line."""
+"""A compiled model's file: the payload of a .nnr, whose text is a head in JSON and whose tensors are arrays."""
 
 import json
-import math
 import mmap
 import os
+import sys
 import time
-import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xxhash
 
+from nnrun.container import Payload, lay_out
 from nnrun.container.tensors import to_bytes
-from nnrun.engine.backends.cache import FAULTS, STAGED, cache_folder, map_file, sealed, unsealed, write_file
-from nnrun.engine.plan.memory import ALIGNMENT, rounded_up
+from nnrun.engine.backends.cache import FAULTS, STAGED, cache_folder, map_file, write_file
 from nnrun.graph import Array, dtype_name, dtype_named
-from nnrun.graph.errors import InputError
+from nnrun.graph.errors import InputError, ModelError
 
 #: The folder may hold other things, so only these files are ever removed.
 ENTRIES = "models/*.nnrun-cache"
@@ -25,7 +25,7 @@ UNFINISHED = f"models/{STAGED}*"
 DEFAULT_LIMIT = 4000
 #: What an entry counts as at least, which bounds their number too.
 LEAST_SIZE = 1_000_000
-#: Arrays are checked in blocks of this many bytes.
+#: An array that is not to stay in memory is checked this many bytes at a time.
 BLOCK = 4 << 20
 
 
@@ -41,48 +41,47 @@ class Entry:
     """The head is checked at once, and an array when it is asked for. What is missing or damaged is simply absent."""
 
     def __init__(self, name: str = "") -> None:
+        self.head: dict[str, Any] = {}
         self._map = map_file(name) if name else None
-        data = self._map or b""
-        end = 8 + int.from_bytes(data[:8], "little")
-        head = unsealed(name, data[8:end]) if end <= len(data) else None
-        self.head: dict[str, Any] = json.loads(head) if head else {}
-        #: The offset, element type, shape and checksums of each.
+        with suppress(ModelError):
+            self._payload = Payload(memoryview(self._map or b""), name)
+            if (head := json.loads(self._payload.text))["name"] == name:
+                self.head = head
+        #: The element type and shape of each.
         self.arrays: dict[str, Any] = self.head.pop("arrays", {})
-        self._start = rounded_up(end, ALIGNMENT)
 
     def array(self, key: str, resident: bool = True) -> Array | None:
         """A view of the file. Unless it is to be `resident`, checking it leaves none of it in memory."""
-        if self._map is None or key not in self.arrays:
+        try:
+            dtype, shape = self.arrays[key]
+            data = self._payload.tensor(key, xxhash.xxh3_64_intdigest if resident else self._checksum_in_passing)
+        except (KeyError, ModelError):
+            self.arrays.pop(key, None)
             return None
-        offset, dtype, shape, checksums = self.arrays[key]
-        start, size = self._start + offset, math.prod(shape) * dtype_named(dtype).itemsize
-        data, found = np.frombuffer(self._map, np.uint8)[start : start + size], []
-        for at in range(0, data.size, BLOCK):
-            found.append(_checksum(data[at : at + BLOCK]))
-            if not resident and size > BLOCK and hasattr(mmap, "MADV_DONTNEED"):
-                self._map.madvise(mmap.MADV_DONTNEED, (start + at) // mmap.PAGESIZE * mmap.PAGESIZE, BLOCK)
-        if data.size == size and found == checksums:
-            return data.view(dtype_named(dtype)).reshape(shape)
-        self.arrays.pop(key, None)
-        return None
+        return np.frombuffer(data, np.uint8).view(dtype_named(dtype)).reshape(shape)
+
+    def page_out(self, start: int = 0, size: int = sys.maxsize) -> None:
+        """The arrays stay valid, and come back from the file when they are read."""
+        if self._map and hasattr(mmap, "MADV_DONTNEED"):
+            self._map.madvise(mmap.MADV_DONTNEED, start - start % mmap.PAGESIZE, min(size, len(self._map)))
+
+    def _checksum_in_passing(self, data: memoryview) -> int:
+        digest, start = xxhash.xxh3_64(), _address(data) - _address(self._map)
+        for at in range(0, len(data), BLOCK):
+            digest.update(data[at : at + BLOCK])
+            if len(data) > BLOCK:
+                self.page_out(start + at, BLOCK)
+        return digest.intdigest()
 
 
 def write(name: str, head: dict[str, Any], arrays: Mapping[str, Array]) -> None:
     """Unless it is too large, or cannot be written."""
     if sum(array.nbytes for array in arrays.values()) > size_limit():
         return
-    index, chunks, offset = {}, [], 0
-    for key, array in arrays.items():
-        data = np.frombuffer(to_bytes(array), np.uint8)
-        checksums = [_checksum(data[at : at + BLOCK]) for at in range(0, data.size, BLOCK)]
-        index[key] = offset, dtype_name(array.dtype), array.shape, checksums
-        gap = bytes(-data.size % ALIGNMENT)
-        chunks += [data.data, memoryview(gap)]
-        offset += data.size + len(gap)
-    front = sealed(name, json.dumps(head | {"arrays": index}).encode())
-    front = len(front).to_bytes(8, "little") + front
-    # The last line lets a kernel load a whole vector at the end of the last array, as it may in memory.
-    if write_file(name, [front, bytes(-len(front) % ALIGNMENT), *chunks, bytes(ALIGNMENT)]):
+    types = {key: (dtype_name(array.dtype), array.shape) for key, array in arrays.items()}
+    text = json.dumps(head | {"name": name, "arrays": types}).encode()
+    # Every start checks all weights, and XXH3 does so at the speed of memory.
+    if write_file(name, lay_out(text, {key: to_bytes(x) for key, x in arrays.items()}, xxhash.xxh3_64_intdigest)):
         _evict()
 
 
@@ -115,8 +114,5 @@ def _evict() -> None:
             path.unlink()
 
 
-def _checksum(data: Array) -> int:
-    """A CRC of each page's sum. It goes at the speed of memory, several times that of a CRC of all the bytes."""
-    whole = data.size - data.size % 4096
-    sums = data[:whole].view(np.uint64).reshape(-1, 512).sum(axis=1)
-    return zlib.crc32(data[whole:].data, zlib.crc32(sums.data))
+def _address(data: Any) -> int:
+    return np.frombuffer(data, np.uint8).ctypes.data

@@ -12,8 +12,8 @@ import numpy as np
 import nnrun
 from nnrun.api.model.cache.entry import ENTRIES
 from nnrun.container.paths import folders_of
-from nnrun.engine.backends.cpu import target
-from nnrun.engine.runtime.custom import custom_routines
+from nnrun.engine.backends import hardware_key
+from nnrun.engine.planning.custom import custom_routines
 from nnrun.importers.source import Source, Stamp
 
 PACKAGE = Path(nnrun.__file__).parent
@@ -23,7 +23,7 @@ SECOND = 10**9
 def entry_name(source: Source) -> str:
     """One for each place, installation and kind of CPU, so that the entry of a changed model replaces the old one."""
     assert source.path is not None
-    key = source.path, folders_of(source.path), source.weights, PACKAGE, target.host_tile(), target.host_features()
+    key = source.path, folders_of(source.path), source.weights, PACKAGE, hardware_key()
     return ENTRIES.replace("*", hashlib.sha256(ascii(key).encode()).hexdigest()[:32])
 
 

@@ -12,9 +12,8 @@ from datetime import datetime
 from pathlib import Path
 
 from nnrun.api.model.cache.entry import ENTRIES, UNFINISHED, Entry, statuses
+from nnrun.engine.backends import host_kernel_folder
 from nnrun.engine.backends.cache import cache_folder, read_entry, sealed, unsealed, write_entry
-from nnrun.engine.backends.cpu import target
-from nnrun.engine.backends.cpu.jit.library import kernel_folder
 from nnrun.exporters.files import write_file
 from nnrun.graph.errors import InputError, WriteError
 
@@ -63,7 +62,7 @@ def clear_cache(*, models: bool = True, kernels: bool = True) -> int:
 
 def export_cache(path: str | os.PathLike[str]) -> list[str]:
     """Write the kernels that have been compiled for this CPU and version of nnrun to a zip file. Gives their names."""
-    names = sorted(name for name in map(_name, _kernels()) if name.startswith(kernel_folder(target.host())))
+    names = sorted(name for name in map(_name, _kernels()) if name.startswith(host_kernel_folder()))
     kernels = {name: code for name in names if (code := read_entry(name))}
     if not kernels:
         raise InputError("The cache has no kernels for this CPU yet. Run the models that you need, and then export.")
@@ -81,7 +80,7 @@ def import_cache(path: str | os.PathLike[str]) -> list[str]:
         if not write_entry(name, code):
             raise WriteError("Cannot write to the cache folder. Set NNRUN_CACHE to one that you may write to.")
     log.warning("Kernels are machine code, and run with your rights. If you do not trust %s, clear the cache.", path)
-    if not all(name.startswith(kernel_folder(target.host())) for name in kernels):
+    if not all(name.startswith(host_kernel_folder()) for name in kernels):
         log.warning("They are for another CPU or version of nnrun, so they will not be used here.")
     return [Path(name).name for name in kernels]
 

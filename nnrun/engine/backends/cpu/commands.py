@@ -1,100 +1,151 @@
-"""Native calls as the table of numbers that the threads walk."""
+"""Launches as the command buffer that the threads walk: a table of numbers, followed by all that it points to."""
 
-from typing import Any
+import ctypes
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, assert_never
 
 import numpy as np
 
-from nnrun.engine.backends.cpu.jit.library import Compiled
-from nnrun.engine.backends.cpu.threads import SCRATCH
-from nnrun.engine.plan.steps import Kernel, Launch
-from nnrun.engine.plan.views import LoopNest, View
+from nnrun.engine.backends.cpu.arena import Arena
+from nnrun.engine.backends.cpu.jit.library import Compiled, Library
+from nnrun.engine.backends.cpu.layout import SCRATCH
+from nnrun.engine.backends.cpu.threads import Queue, ThreadPool
+from nnrun.engine.plan.steps import Arg, Guard, KernelRef, Launch, Struct
+from nnrun.engine.plan.views import LoopNest, Space, View
 from nnrun.graph import Array
+from nnrun.graph.errors import RunError
+from nnrun.ops.core.evaluate import in_context
+
+_first_byte: Callable[[Any], Any] = ctypes.c_char.from_buffer
 
 
-def kernels_in(call: Launch) -> list[str]:
-    tuples = [argument for argument in call.arguments.values() if type(argument) is tuple]
-    passed = [item.name for items in tuples for item in items if type(item) is Kernel]
-    return [call.kernel, *passed, *(name for link in call.links for name in kernels_in(link))]
+def kernels_in(launch: Launch) -> list[str]:
+    passed = [item.name for item in launch.leaves() if type(item) is KernelRef]
+    return [launch.kernel, *(link.kernel for link in launch.links), *passed]
+
+
+class CpuStream:
+    def __init__(self, library: Library, pool: ThreadPool) -> None:
+        self._library, self._pool = library, pool
+        self._queue: Queue | None = None
+
+    def link(self, launches: list[Launch]) -> "CommandBuffer":
+        self._queue = self._queue or Queue(self._library, self._pool)
+        self._queue.reserve(max(launch.thread_bytes for launch in launches))
+        return CommandBuffer(launches, self._library.load(()), self._queue)
 
 
 class CommandBuffer:
-    """The runner's table, followed by all that it points to. Only offsets into the arena remain to be resolved."""
+    """Only the addresses of the arena and of a run's arrays remain to be filled in."""
 
-    def __init__(self, calls: list[Launch], kernels: dict[str, Compiled]) -> None:
-        self.is_shared_out = any(call.tasks > 1 for call in calls)
-        self._kernels = kernels
-        self._numbers: list[int] = []
-        # The positions of the numbers that are offsets into the table, and into the arena.
-        self._in_table: list[int] = []
-        self._in_arena: list[int] = []
-        #: Kept alive for as long as the table has their addresses.
-        self._constants: list[Array] = []
-        rows = ((Kernel(call.kernel), self._arguments(call), call.tasks, 0) for call in calls)
-        self._append((len(calls), 0, *(item for row in rows for item in row)))
-        self.words = np.array(self._numbers, np.int64)
-        self.address, self._arena = self.words.ctypes.data, 0
-        self.words[self._in_table] += self.address
-        self._offsets = self.words[self._in_arena]
-        self._numbers, self._in_table = [], []
+    def __init__(self, launches: list[Launch], kernels: dict[str, Compiled], queue: Queue) -> None:
+        encoder = _Encoder(kernels)
+        rows = ((KernelRef(each.kernel), encoder.arguments(each), each.tasks, 0) for each in launches)
+        encoder.append((len(launches), 0, *(item for row in rows for item in row)))
+        self._words = np.array(encoder.numbers, np.int64)
+        self._address, self._patched = self._words.ctypes.data, self._words.data
+        self._words[encoder.in_buffer] += self._address
+        self._in_arena, self._offsets, self._arena = encoder.in_arena, self._words[encoder.in_arena], 0
+        self._slots, self._guards, self._status = list(encoder.slots.items()), encoder.guards, encoder.status.data
+        self._constants = encoder.constants  # kept alive for as long as the words have their addresses
+        self._submit = queue.run_shared if any(launch.tasks > 1 for launch in launches) else queue.run_alone
 
-    def point_into(self, arena: int) -> None:
-        if arena != self._arena:
+    def run(self, memory: Arena, arrays: Sequence[Array]) -> None:
+        if memory.address != self._arena:
             self._arena = 0  # in case of a Ctrl-C before the last line
-            self.words[self._in_arena] = self._offsets + arena
-            self._arena = arena
+            self._words[self._in_arena] = self._offsets + memory.address
+            self._arena = memory.address
+        words, status = self._patched, self._status
+        for slot, places in self._slots:
+            try:
+                address = ctypes.addressof(_first_byte(arrays[slot]))  # several times as quick as NumPy's `ctypes`
+            except TypeError:  # read-only
+                address = arrays[slot].ctypes.data
+            for position, offset in places:
+                words[position] = address + offset
+        status[0] = 0
+        self._submit(self._address)
+        if status[0]:
+            guard = self._guards[status[0] - 1]
+            raise in_context(RunError(guard.message.format(status[1])), guard.node, guard.inputs, RunError)
 
     def ticks(self) -> Array:
-        """When the last run began, and when each call ended."""
-        return self.words[1 : 4 * self.words[0] + 2 : 4]
+        return self._words[1 : 4 * self._words[0] + 2 : 4]
 
-    def _arguments(self, call: Launch) -> tuple[Any, ...]:
-        arguments = call.arguments
-        if call.links:
-            links = tuple(item for link in call.links for item in self._link(link, call.tasks))
-            arguments = {"links": links, "count": len(call.links), "local": SCRATCH}
-        return tuple(map(arguments.__getitem__, self._kernels[call.kernel].parameters))
 
-    def _link(self, link: Launch, tasks: int) -> tuple[Any, ...]:
-        """Split a chained call's arguments into what all tasks share and what each adds."""
-        arguments = list(self._arguments(link))
-        changes = np.zeros((1 + tasks, len(arguments)), np.int64)
+class _Encoder:
+    """The one place where each type of argument becomes a number."""
+
+    def __init__(self, kernels: dict[str, Compiled]) -> None:
+        self.kernels = kernels
+        self.numbers: list[int] = []
+        # The positions of the numbers that are offsets into the command buffer, into the arena, and into each slot.
+        self.in_buffer: list[int] = []
+        self.in_arena: list[int] = []
+        self.slots: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+        self.constants: list[Array] = []
+        #: A kernel that meets a bad number leaves its guard's position, counted from 1, and that number.
+        self.guards: list[Guard] = []
+        self.status = np.zeros(2, np.int64)
+
+    def arguments(self, launch: Launch) -> Struct:
+        arguments = launch.arguments
+        if launch.links:
+            items = launch.tasks * int(arguments["steps"])  # type: ignore[arg-type]
+            links = tuple(item for link in launch.links for item in self._link(link, items))
+            arguments = arguments | {"links": links, "count": len(launch.links), "local": SCRATCH}
+        return tuple(map(arguments.__getitem__, self.kernels[launch.kernel].parameters))
+
+    def _link(self, link: Launch, items: int) -> Struct:
+        """Split a chained launch's arguments into what all items share and what each adds."""
+        arguments = list(self.arguments(link))
+        changes = np.zeros((1 + items, len(arguments)), np.int64)
         for index, argument in enumerate(arguments):
-            if type(argument) is View:
-                changes[0, index], changes[1:, index] = argument.buffer.local, argument.offset
+            if isinstance(argument, View):
+                changes[0, index], changes[1:, index] = argument.buffer.space is Space.THREAD, argument.offset
                 arguments[index] = argument._replace(offset=0)
             elif isinstance(argument, np.ndarray):
                 changes[1:, index], arguments[index] = argument, 0
-        return Kernel(link.kernel), link.tasks, tuple(arguments), len(arguments), changes
+        return KernelRef(link.kernel), link.tasks, tuple(arguments), len(arguments), changes
 
-    def _append(self, items: tuple[Any, ...]) -> int:
+    def append(self, items: Sequence[Any]) -> int:
         """Store the items side by side, and give the offset of the first."""
-        numbers, start = self._numbers, len(self._numbers)
-        numbers += items
+        numbers, start = self.numbers, len(self.numbers)
+        numbers += items  # most are ints already
         for position, item in enumerate(items, start):
-            kind = type(item)
-            if kind is int:
-                continue
-            if kind is LoopNest:
-                numbers[position] = len(numbers) * 8
-                numbers += item
-                self._in_table.append(position)
-            elif kind is tuple:
-                numbers[position] = self._append(item)
-                self._in_table.append(position)
-            elif kind is View and item.buffer.contents:
-                numbers[position] = self._address_of(item.buffer.contents()) + item.offset
-            elif kind is View:
-                numbers[position] = item.buffer.start + item.offset
-                if not item.buffer.local:
-                    self._in_arena.append(position)
-            elif kind is Kernel:
-                numbers[position] = self._kernels[item.name].address
-            elif kind is float:
-                numbers[position] = int(np.float32(item).view(np.int32))
-            elif kind is np.ndarray:
-                numbers[position] = self._address_of(item)
+            if type(item) is not int:
+                numbers[position] = self._encoded(item, position)
         return start * 8
 
-    def _address_of(self, constant: Array) -> int:
-        self._constants.append(constant)
-        return constant.ctypes.data
+    def _encoded(self, item: Arg, position: int) -> int:
+        match item:
+            case View():
+                return self._place_of(item, position)
+            case LoopNest() | tuple():
+                self.in_buffer.append(position)
+                return self.append(item)
+            case KernelRef():
+                return self.kernels[item.name].address
+            case Guard():
+                self.guards.append(item)
+                return self._encoded((self.status, len(self.guards)), position)
+            case float():
+                return int(np.float32(item).view(np.int32))
+            case np.ndarray():
+                self.constants.append(item)
+                return item.ctypes.data
+            case int() | np.integer():
+                return int(item)
+            case _:
+                assert_never(item)
+
+    def _place_of(self, view: View, position: int) -> int:
+        buffer, offset = view.buffer, int(view.offset)
+        if buffer.contents:
+            return self._encoded(buffer.contents(), position) + offset
+        if buffer.space is Space.ARENA:
+            self.in_arena.append(position)
+        elif buffer.space is not Space.THREAD:
+            self.slots[buffer.slot].append((position, offset))
+        return buffer.start + offset

@@ -1,6 +1,8 @@
-"""The CPU that kernels are compiled for, and the register tile that suits it."""
+"""The CPU that kernels are compiled for, the register tile that suits it, and its cores."""
 
 import functools
+import os
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -55,3 +57,21 @@ def host() -> Target:
     return Target(
         llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), host_tile()
     )
+
+
+def available_cores() -> int:
+    """Those that this process's affinity and its container's quota allow."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for files in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:  # cgroups 2 and 1
+        try:
+            quota, period = map(int, " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files).split())
+        except (OSError, ValueError):
+            continue
+        if quota > 0:
+            return min(cores, max(round(quota / period), 1))
+    return cores
+
+
+def symbol_of(kernel: str) -> str:
+    """Its name in an object file."""
+    return "nnrun_" + kernel.replace(".", "_")

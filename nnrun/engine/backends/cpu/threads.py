@@ -1,4 +1,4 @@
-"""The threads that run native tables. The caller is one of them."""
+"""The threads that run command buffers. Each caller is one of them, and all callers share the helpers."""
 
 import contextlib
 import ctypes
@@ -7,36 +7,22 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
 from nnrun.engine.backends.cpu.jit.library import Library
+from nnrun.engine.backends.cpu.layout import INSIDE, LINE, MEMORY, NEXT, ROUND, SCRATCH, THREADS
+from nnrun.engine.backends.cpu.target import available_cores
 from nnrun.engine.plan.memory import aligned_zeros
 from nnrun.graph import Array
 from nnrun.graph.errors import RunError
 
 ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 RUNNER = ("runner.lead", "runner.follow")
-#: Bytes of each thread's memory that kernels may use as they like. A chain's temporaries lie after them.
-SCRATCH = 512 << 10
 #: Pauses before an idle helper goes to sleep: a millisecond or two.
 SPINS = 50_000
-#: The runner shares three lines of this many bytes between threads, and then one for each.
-LINE = 128
 
-
-def available_cores() -> int:
-    """Those that this process's affinity and its container's quota allow."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for files in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:  # cgroups 2 and 1
-        try:
-            quota, period = map(int, " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files).split())
-        except (OSError, ValueError):
-            continue
-        if quota > 0:
-            return min(cores, max(round(quota / period), 1))
-    return cores
+_pools: weakref.WeakSet["ThreadPool"] = weakref.WeakSet()
 
 
 def _yield_function() -> int | None:
@@ -46,76 +32,126 @@ def _yield_function() -> int | None:
 
 
 class ThreadPool:
-    """Helpers start when first needed, and again in a forked child. Idle ones sleep."""
+    """Helpers start when first needed, and again in a forked child. They go round a ring of queues, or sleep."""
 
-    def __init__(self, library: Library, threads: int, spin: bool, affinity: tuple[int, ...]) -> None:
+    def __init__(self, threads: int, spin: bool, affinity: tuple[int, ...]) -> None:
         self.threads, self.affinity = threads, affinity
-        kernels = library.load(RUNNER)
-        self._lead, self._follow = (ENTRY(kernels[name].address) for name in RUNNER)
-        self._spins = SPINS if spin and threads <= (len(set(affinity)) or available_cores()) else 0
-        spreads = sys.platform == "linux" and self._spins and not affinity
+        self.spins = SPINS if spin and threads <= (len(set(affinity)) or available_cores()) else 0
+        spreads = sys.platform == "linux" and self.spins and not affinity
         self._current_core = ctypes.PyDLL(None).sched_getcpu if spreads else None
+        #: The shared words of each queue. Helpers keep them alive, since they read them at any time.
+        self._ring: list[Array] = []
         self._helpers: list[_Helper] = []
-        self._local_bytes = 0
-        #: The one in which the memory and the helpers are ready, or 0.
-        self._process = 0
+        self._core, self._is_closed = -1, False
         self._stop: Callable[[], object] = lambda: None
+        self._lock = threading.Lock()
+        _pools.add(self)
 
-    def reserve(self, local_bytes: int) -> None:
-        """Be ready to run tables whose chains have temporaries of this size."""
-        if self._process == os.getpid() and local_bytes <= self._local_bytes:
-            return
-        self.close()
-        self._local_bytes = max(local_bytes, self._local_bytes, 1 << 20)
-        memory = [aligned_zeros(SCRATCH + self._local_bytes) for _ in range(self.threads)]
-        shared = aligned_zeros(LINE * (3 + self.threads))
-        arguments = np.array([shared.ctypes.data, self.threads, self._spins, _yield_function()])
-        self._memory, self._own = (shared, arguments, memory), (arguments.ctypes.data, memory[0].ctypes.data)
-        self._core, self._helpers = -1, []
-        self._stop = weakref.finalize(self, _dismiss, self._helpers, os.getpid())
-        for index in range(1, self.threads):
-            core = self.affinity[index % len(self.affinity)] if self.affinity else None
-            self._helpers.append(_Helper(self._follow, index, arguments, memory[index], shared, core))
-            try:
-                self._helpers[-1].start()
-            except RuntimeError as error:
-                raise RunError(f"The system allows only {index} of {self.threads} threads. Lower --threads.") from error
-        self._process = os.getpid()  # last, so that the next run starts afresh if this is interrupted
+    def join(self, words: Array) -> None:
+        """Put a queue in the ring."""
+        with self._lock:
+            words[NEXT // 8] = (self._ring[0] if self._ring else words).ctypes.data
+            self._ring.append(words)
+            if len(self._ring) > 1:
+                self._ring[-2][NEXT // 8] = words.ctypes.data
 
-    def run(self, table: int, shared_out: bool) -> None:
-        if shared_out:
-            self._keep_apart()
+    def wake(self, follow: Callable[..., None], arguments: Array) -> None:
+        if not self._helpers:
+            self._start(follow, arguments)
+        if self._current_core and self._current_core() != self._core:
+            self._keep_apart(self._current_core())
+        for helper in self._helpers:
+            helper.wake()
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed, self._helpers = True, []
+            self._stop()
+
+    def forget_threads(self) -> None:
+        """In a forked child, where the helpers and any other callers do not exist."""
+        self._helpers, self._lock = [], threading.Lock()
+        for words in self._ring:
+            words[ROUND // 8] += words[ROUND // 8] & 1
+            words[INSIDE // 8] = 0
+
+    def _start(self, follow: Callable[..., None], arguments: Array) -> None:
+        with self._lock:
+            if self._helpers or self._is_closed:
+                return
+            self._stop()  # those of an attempt that failed
+            helpers: list[_Helper] = []
+            self._stop = weakref.finalize(self, _dismiss, helpers, os.getpid())
+            for index in range(1, self.threads):
+                core = self.affinity[index % len(self.affinity)] if self.affinity else None
+                helpers.append(_Helper(follow, index, arguments, self._ring, core))
+                try:
+                    helpers[-1].start()
+                except RuntimeError as error:
+                    refusal = f"The system allows only {index} of {self.threads} threads. Lower --threads."
+                    raise RunError(refusal) from error
+            self._core, self._helpers = -1, helpers  # last, so that the next run starts afresh if this is interrupted
+
+    def _keep_apart(self, core: int) -> None:
+        """Linux often wakes a thread on its waker's core, and then leaves the two to share it."""
+        self._core = core
+        with contextlib.suppress(OSError):
             for helper in self._helpers:
-                helper.wake()
-        if not self.affinity:
-            return self._lead(self._own[0], table, self._own[1])
+                os.sched_setaffinity(helper.native_id or 0, os.sched_getaffinity(0) - {core})
+
+
+class Queue:
+    """Where one caller at a time offers a command buffer to the helpers. It has memory for each thread."""
+
+    def __init__(self, library: Library, pool: ThreadPool) -> None:
+        kernels = library.load(RUNNER)
+        self._pool, (self._lead, self._follow) = pool, (ENTRY(kernels[name].address) for name in RUNNER)
+        self._words = aligned_zeros(THREADS + LINE * pool.threads).view(np.int64)
+        # The runner's arguments, with the helpers and without.
+        self._arguments = np.array(
+            [[self._words.ctypes.data, n, pool.spins, _yield_function()] for n in (pool.threads, 1)]
+        )
+        self._shared, self._alone = (row.ctypes.data for row in self._arguments)
+        self._memory: list[Array] = []
+        pool.join(self._words)
+        if pool.affinity:
+            self._lead = _pinned(self._lead, pool.affinity[:1])  # type: ignore[assignment]
+
+    def reserve(self, thread_bytes: int) -> None:
+        """Be ready for chains whose temporaries take this much."""
+        if not self._memory or SCRATCH + thread_bytes > self._memory[0].size:
+            memory = [aligned_zeros(SCRATCH + max(thread_bytes, 1 << 20)) for _ in range(self._pool.threads)]
+            places, addresses = slice((THREADS + MEMORY) // 8, None, LINE // 8), [each.ctypes.data for each in memory]
+            self._memory, self._words[places] = memory, addresses  # together, so that a Ctrl-C cannot part them
+
+    def run_alone(self, commands: int) -> None:
+        self._lead(self._alone, commands, 0)
+
+    def run_shared(self, commands: int) -> None:
+        if self._pool.threads > 1:
+            self._pool.wake(self._follow, self._arguments)
+        self._lead(self._shared, commands, 0)
+
+
+def _pinned(function: Callable[..., None], cores: tuple[int, ...]) -> Callable[..., None]:
+    def call(*arguments: int) -> None:
         allowed = os.sched_getaffinity(0)
-        os.sched_setaffinity(0, self.affinity[:1])
+        os.sched_setaffinity(0, cores)
         try:
-            self._lead(self._own[0], table, self._own[1])
+            function(*arguments)
         finally:
             os.sched_setaffinity(0, allowed)
 
-    def _keep_apart(self) -> None:
-        """Linux often wakes a thread on its waker's core, and then leaves the two to share it."""
-        if self._current_core and self._current_core() != self._core:
-            self._core = self._current_core()
-            with contextlib.suppress(OSError):
-                for helper in self._helpers:
-                    os.sched_setaffinity(helper.native_id or 0, os.sched_getaffinity(0) - {self._core})
-
-    def close(self) -> None:
-        self._process = 0
-        self._stop()
+    return call
 
 
 class _Helper(threading.Thread):
     def __init__(
-        self, follow: Callable[..., None], index: int, arguments: Array, scratch: Array, shared: Array, core: int | None
+        self, follow: Callable[..., None], index: int, arguments: Array, ring: list[Array], core: int | None
     ) -> None:
         super().__init__(name=f"nnrun {index}", daemon=True)
-        self._follow, self._core, self._memory = follow, core, (arguments, scratch, shared)
-        self._operands = arguments.ctypes.data, index, scratch.ctypes.data
+        self._follow, self._core, self._memory = follow, core, (arguments, ring)
+        self._operands = arguments.ctypes.data, index, 0
         self._asleep = threading.Lock()
         self._asleep.acquire()
         self.dismissed = False
@@ -129,7 +165,8 @@ class _Helper(threading.Thread):
     def wake(self) -> None:
         """If it is still at work, it will look for more once again before it sleeps."""
         if self._asleep.locked():
-            self._asleep.release()
+            with contextlib.suppress(RuntimeError):  # another caller was quicker
+                self._asleep.release()
 
 
 def _dismiss(helpers: list[_Helper], process: int) -> None:
@@ -138,3 +175,12 @@ def _dismiss(helpers: list[_Helper], process: int) -> None:
         helper.wake()
         if helper.is_alive() and helper is not threading.current_thread():
             helper.join()
+
+
+def _after_fork() -> None:
+    for pool in _pools:
+        pool.forget_threads()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

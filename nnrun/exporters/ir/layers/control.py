@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from nnrun.exporters.ir.table import Translator, require, translates
-from nnrun.graph import Graph, TensorType, Value
+from nnrun.graph import Graph, Ints, TensorType, Value
 from nnrun.ops import Emitter
-from nnrun.ops.nn.windows import Ints
 from nnrun.transforms.decompose.pieces import extent, flipped
 
 Entry = tuple[str, dict[str, Any]]

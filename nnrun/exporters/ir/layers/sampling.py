@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.exporters.ir.table import Translator, require, translates
-from nnrun.graph import TensorType, Value, differ
-from nnrun.ops.nn.windows import Ints
+from nnrun.graph import Ints, TensorType, Value, differ
 from nnrun.transforms.decompose.pieces import cast, dtype_of, extent
 
 TRANSFORMATIONS = ("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners", "tf_half_pixel_for_nn")

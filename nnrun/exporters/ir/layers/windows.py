@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from nnrun.exporters.ir.table import Translator, require, translates
-from nnrun.graph import TensorType, Value, is_known
+from nnrun.graph import Ints, TensorType, Value, is_known
 from nnrun.ops.nn.transposed_convolution import transposed_windows
-from nnrun.ops.nn.windows import Ints
 
 translates("GlobalAveragePool")(lambda g, x: g.ReduceMean(x, _spatial_axes(x)))
 translates("GlobalMaxPool")(lambda g, x: g.ReduceMax(x, _spatial_axes(x)))

@@ -2,8 +2,7 @@
 
 from typing import Any, Literal
 
-from nnrun.graph import Value
-from nnrun.importers.ir.attributes import Ints
+from nnrun.graph import Ints, Value
 from nnrun.importers.ir.document import XmlLayer
 from nnrun.importers.ir.layers.convolution import geometry
 from nnrun.importers.ir.operands import column, ints, joined, merged, reshaped, scalar, size_of, unsqueezed, vector

@@ -5,9 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nnrun.graph import Value, is_known
+from nnrun.graph import Ints, Value, is_known
 from nnrun.graph.errors import UnsupportedError
-from nnrun.importers.ir.attributes import Ints
 from nnrun.importers.ir.document import XmlLayer
 from nnrun.importers.ir.operands import (
     INT64,

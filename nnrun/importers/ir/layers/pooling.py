@@ -4,8 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nnrun.graph import Value
-from nnrun.importers.ir.attributes import Ints
+from nnrun.graph import Ints, Value
 from nnrun.importers.ir.document import XmlLayer
 from nnrun.importers.ir.layers.convolution import geometry
 from nnrun.importers.ir.operands import (

@@ -5,8 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from nnrun.graph import Value, is_float
-from nnrun.importers.ir.attributes import Ints
+from nnrun.graph import Ints, Value, is_float
 from nnrun.importers.ir.operands import INT64, ints, literal, scalar, unsqueezed, vector
 from nnrun.importers.ir.table import Converter, converts
 from nnrun.ops import Emitter

@@ -9,9 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nnrun.graph import Value
+from nnrun.graph import Ints, Value
 from nnrun.graph.errors import UnsupportedError
-from nnrun.importers.ir.attributes import Ints
 from nnrun.importers.ir.layers.arithmetic import rounded
 from nnrun.importers.ir.operands import (
     INT64,

@@ -2,9 +2,8 @@
 
 from typing import Any, Literal
 
-from nnrun.graph import Value
+from nnrun.graph import Ints, Value
 from nnrun.graph.errors import UnsupportedError
-from nnrun.importers.ir.attributes import Ints
 from nnrun.importers.ir.document import XmlLayer
 from nnrun.importers.ir.operands import FLOAT32, INT64, cast, ints, is_integer, vector
 from nnrun.importers.ir.table import converts

@@ -4,8 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nnrun.graph import Array, Value
-from nnrun.importers.ir.attributes import Ints
+from nnrun.graph import Array, Ints, Value
 from nnrun.importers.ir.operands import (
     FIRST,
     INT64,

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from nnrun.graph import Value
-from nnrun.importers.ir.attributes import Ints
+from nnrun.graph import Ints, Value
 from nnrun.importers.ir.document import XmlLayer
 from nnrun.importers.ir.operands import vector
 from nnrun.importers.ir.table import converts

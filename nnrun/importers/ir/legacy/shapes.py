@@ -2,8 +2,7 @@
 
 from typing import Literal
 
-from nnrun.graph import Value
-from nnrun.importers.ir.attributes import Ints
+from nnrun.graph import Ints, Value
 from nnrun.importers.ir.document import XmlLayer, attribute
 from nnrun.importers.ir.layers import shapes, slicing
 from nnrun.importers.ir.legacy.reader import LegacyReader

@@ -5,9 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from nnrun.graph import Value
+from nnrun.graph import Ints, Value
 from nnrun.graph.errors import UnsupportedError
-from nnrun.importers.ir.attributes import Ints
 from nnrun.importers.ir.document import XmlLayer
 from nnrun.importers.ir.layers import ssd
 from nnrun.importers.ir.legacy.table import converts, first_that_fits, same_as_v10

@@ -7,9 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nnrun.graph import Value, Weights
+from nnrun.graph import Ints, Value, Weights
 from nnrun.graph.errors import UnsupportedError
-from nnrun.importers.ir.attributes import Ints
 from nnrun.importers.ir.document import XmlLayer, attribute
 from nnrun.importers.ir.layers import convolution as v10
 from nnrun.importers.ir.layers.pooling import average_pool, max_pool

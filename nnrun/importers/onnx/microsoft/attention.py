@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.graph import Value
+from nnrun.graph import Ints, Value
 from nnrun.graph.errors import UnsupportedError
 from nnrun.importers.onnx.converters import rank_of, refuse
 from nnrun.importers.onnx.microsoft.fused import microsoft, plus
 from nnrun.importers.onnx.microsoft.quantized import matmul_integer_to_float
 from nnrun.ops import Emitter
-from nnrun.ops.nn.windows import Ints
 
 INT64 = np.dtype(np.int64)
 

@@ -23,7 +23,7 @@ def compile_kernel(name: str, symbol: str, target: Target) -> tuple[list[str], b
     kernel = over_span(kernel) if module == "functions" else kernel
     parameters = list(inspect.signature(kernel).parameters.values())[1:]
     tile = TileType(target.tile.lanes, target.tile.rows, target.tile.vectors)
-    # `Ints` is another name for Any, while sizes and addresses are annotated as int.
+    # `Words` is another name for Any, while sizes and addresses are annotated as int.
     signature = (tile, *(INT if p.annotation is int else types.CPointer(INT) for p in parameters))
 
     compiled = lowered(kernel, signature)

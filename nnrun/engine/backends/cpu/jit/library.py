@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nnrun.engine.backends.cache import read_entry, sealed, unsealed, write_entry
-from nnrun.engine.backends.cpu.target import Target
+from nnrun.engine.backends.cpu.target import Target, available_cores, symbol_of
 
 #: What a system raises that lacks LLVM, or forbids executable memory.
 UNLOADABLE = (ImportError, OSError, RuntimeError)
@@ -29,7 +29,7 @@ def fingerprint(target: Target) -> str:
 
     jit = Path(__file__).parent
     digest = hashlib.sha256(f"{target} {llvmlite.__version__}".encode())
-    for source in sorted([*jit.rglob("*.py"), *jit.with_name("kernels").rglob("*.py")]):
+    for source in sorted([jit.with_name("layout.py"), *jit.rglob("*.py"), *jit.with_name("kernels").rglob("*.py")]):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]
 
@@ -68,11 +68,7 @@ class Library:
                     self._link(name, entry)
                 else:
                     missing.append(name)
-            for name in _with_progress(missing) if missing else ():
-                from nnrun.engine.backends.cpu.jit.compiler import compile_kernel
-
-                parameters, code = compile_kernel(name, _symbol(name), self.target)
-                entry = json.dumps(parameters).encode() + b"\n" + code
+            for name, entry in _compiled(missing, self.target) if missing else ():
                 write_entry(self._entry_name(name), entry)
                 self._link(name, entry)
         return self._loaded
@@ -99,7 +95,7 @@ class Library:
         parameters, code = entry.split(b"\n", 1)
         self._linker.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._linker.finalize_object()
-        self._loaded[name] = Compiled(self._linker.get_function_address(_symbol(name)), json.loads(parameters))
+        self._loaded[name] = Compiled(self._linker.get_function_address(symbol_of(name)), json.loads(parameters))
 
 
 @functools.cache
@@ -107,14 +103,15 @@ def library_for(target: Target) -> Library:
     return Library(target)
 
 
-def _symbol(name: str) -> str:
-    return "nnrun_" + name.replace(".", "_")
+def _compiled(names: list[str], target: Target) -> Iterable[tuple[str, bytes]]:
+    from nnrun.engine.backends.cpu.jit.workers import compiled_entries
 
-
-def _with_progress(names: list[str]) -> Iterable[str]:
+    entries = compiled_entries(names, target, available_cores())
     if not (sys.stderr and sys.stderr.isatty()):
-        return names
+        return entries
     from rich.console import Console
     from rich.progress import track
 
-    return track(names, "Compiling kernels for this CPU, once", console=Console(stderr=True), transient=True)
+    return track(
+        entries, "Compiling kernels for this CPU, once", len(names), console=Console(stderr=True), transient=True
+    )

@@ -9,8 +9,8 @@ from numba.core import cgutils
 from nnrun.engine.backends.cpu.jit.frontend import instruction
 
 Address: TypeAlias = int
-#: Pointers that can be indexed. A routine passes a tuple for `Ints`.
-Ints: TypeAlias = Any
+#: Pointers that can be indexed. A routine passes a Struct for `Words`.
+Words: TypeAlias = Any
 Floats: TypeAlias = Any
 
 I8, I32, I64, F32 = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.FloatType()
@@ -37,6 +37,31 @@ def ints(b: Any, address: Any) -> Any:
 @instruction(types.CPointer(types.float32), INT)
 def floats(b: Any, address: Any) -> Any:
     return pointer(b, address, F32)
+
+
+@instruction(types.float32, types.float32)
+def float32(b: Any, number: Any) -> Any:
+    """A plain number would be a float64, and would make float32 arithmetic so too."""
+    return number
+
+
+@instruction(INT, INT)
+def float_bits(b: Any, address: Any) -> Any:
+    """Those of a float32, with its sign."""
+    return b.sext(b.load(pointer(b, address, I32)), I64)
+
+
+def _moving(size: int) -> Any:
+    """The function that copies this many bytes from one address to another."""
+    kind = ir.IntType(8 * size)
+
+    def move(b: Any, source: Any, target: Any) -> None:
+        b.store(b.load(pointer(b, source, kind), align=1), pointer(b, target, kind), align=1)
+
+    return instruction(types.void, INT, INT)(move)
+
+
+move_1, move_2, move_4, move_8 = map(_moving, (1, 2, 4, 8))
 
 
 @instruction(INT, INT, INT)

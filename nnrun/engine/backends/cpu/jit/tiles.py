@@ -164,6 +164,14 @@ def as_exponent(b: Any, x: Any) -> Any:
     return b.bitcast(b.shl(b.bitcast(x, bits), bits([23] * bits.count)), x.type)
 
 
+@tile_function
+def exponent_of(b: Any, x: Any) -> Any:
+    """The floor of log2, for a positive and normal `x`."""
+    bits = ir.VectorType(I32, x.type.count)
+    biased = b.lshr(b.bitcast(x, bits), bits([23] * bits.count))
+    return b.sitofp(b.sub(biased, bits([127] * bits.count)), x.type)
+
+
 @helper
 def clamp(x: Tile, low: float, high: float) -> Tile:
     """Keeps NaN."""
@@ -195,7 +203,7 @@ def _rows_type(rows: Any) -> Any:
 
 @intrinsic
 def load(_: Any, like: Any, address: Any, rows: Any) -> Any:
-    """A tile from `address` plus each row's offset. `rows` gives those as a stride, or as `Ints`."""
+    """A tile from `address` plus each row's offset. `rows` gives those as a stride, or as `Words`."""
 
     def generate(context: Any, b: Any, signature: Any, values: Any) -> Any:
         return _pack(b, [b.load(cell, align=1) for cell in _cells(b, like, values[2], rows, values[1])])
@@ -233,7 +241,7 @@ def prefetch_rows(_: Any, like: Any, address: Any, rows: Any) -> Any:
     return types.void(like, INT, _rows_type(rows)), generate
 
 
-def _first_lanes(b: Any, count: Any, lanes: int) -> Any:
+def first_lanes(b: Any, count: Any, lanes: int) -> Any:
     positions = ir.VectorType(I32, lanes)(list(range(lanes)))
     return b.icmp_signed("<", positions, _splat(b, b.trunc(count, I32), lanes))
 
@@ -248,7 +256,7 @@ def load_first(_: Any, vector: Any, address: Any, count: Any) -> Any:
             with whole:
                 plain = b.load(source, align=1), b.block
             with part:
-                operands = source, _first_lanes(b, values[2], vector.lanes), b.extract_value(values[0], 0)
+                operands = source, first_lanes(b, values[2], vector.lanes), b.extract_value(values[0], 0)
                 masked = call(b, f"llvm.masked.load.v{vector.lanes}f32.p0", vector.register, *operands), b.block
         result = b.phi(vector.register)
         result.add_incoming(*plain)
@@ -266,7 +274,7 @@ def store_first(_: Any, vector: Any, address: Any, count: Any) -> Any:
             with whole:
                 b.store(register, target, align=1)
             with part:
-                mask = _first_lanes(b, values[2], vector.lanes)
+                mask = first_lanes(b, values[2], vector.lanes)
                 call(b, f"llvm.masked.store.v{vector.lanes}f32.p0", ir.VoidType(), register, target, mask)
 
     return types.void(vector, INT, INT), generate

@@ -4,5 +4,6 @@ A kernel is `def name(tile, task, scratch, ...)`: a zero Tile of the target's sh
 address of memory that belongs to this thread, and then its arguments, which routines pass by name. Addresses and
 strides are in bytes.
 
-Kernels take no index from data and check no sizes. They never raise, allocate nothing and call no library.
+Kernels check no sizes. One that takes an index from data clamps a bad one and reports it to its Guard. They never
+raise, allocate nothing and call no library.
 """

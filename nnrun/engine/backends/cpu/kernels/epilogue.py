@@ -1,11 +1,11 @@
 """What happens to a convolution's or product's results before they leave the cache.
 
-An epilogue is `Ints`: the bounds of a clamp (float32), and then a span kernel, or 0, the addresses of its second
+An epilogue is `Words`: the bounds of a clamp (float32), and then a span kernel, or 0, the addresses of its second
 and third operands, which hold a float for each channel, and their step: 0 if all channels have the same.
 """
 
 from nnrun.engine.backends.cpu.jit.frontend import helper
-from nnrun.engine.backends.cpu.jit.machine import Address, Ints, floats, ints, invoke
+from nnrun.engine.backends.cpu.jit.machine import Address, Words, floats, ints, invoke
 from nnrun.engine.backends.cpu.jit.tiles import Tile, clamp, load, store
 
 
@@ -36,7 +36,7 @@ def is_uniform(epilogue: Address) -> bool:
 @helper
 def activate(epilogue: Address, results: Address, channel: int, count: int, scratch: Address) -> None:
     """Apply the span kernel in place to `count` results, starting at a channel that is given as an offset."""
-    span: Ints = ints(scratch)
+    span: Words = ints(scratch)
     span[0], span[1], span[2], span[3] = count, results, results, 4
     step = ints(epilogue)[5]
     span[4], span[5], span[6], span[7] = ints(epilogue)[3] + channel, step, ints(epilogue)[4] + channel, step

@@ -1,5 +1,6 @@
 """Elementwise functions of vectors. Each is also a kernel that applies it to a span of floats: see `over_span`."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ from nnrun.engine.backends.cpu.jit.tiles import (
     Tile,
     as_exponent,
     clamp,
+    exponent_of,
     if_less,
     larger,
     load,
@@ -190,3 +192,34 @@ def erf(x: Tile) -> Tile:
     series = x * (1.12837917 + s * (-0.376126389 + s * (0.112837917 + s * (-0.0268661706 + s * 0.00522397763))))
     size = if_less(6, a, 1, 1 - 2 * normal_tail(a))
     return if_less(s, 0.09, series, if_less(x, 0, -size, size))
+
+
+@helper
+def multiply_add(x: Tile, factor: Tile, shift: Tile) -> Tile:
+    return x * factor + shift
+
+
+@helper
+def floor(x: Tile) -> Tile:
+    nearest = nearest_integer(x)
+    return if_less(x, nearest, nearest - 1, nearest)
+
+
+@helper
+def log(x: Tile) -> Tile:
+    """n ln 2 + 2 atanh(s), where x = 2**n (1 + s) / (1 - s) with a small s."""
+    is_small = if_less(x, 1, 1, -1)
+    normal = x * if_less(x, 1, 2**32, 2**-32)  # away from the denormals and from overflow
+    n = exponent_of(normal * 1.41421356)
+    m = normal * as_exponent(ROUNDER + 127 - n)
+    s = (m - 1) / (m + 1)
+    t = s * s
+    series = 2 * s + s * t * (2 / 3 + t * (2 / 5 + t * (2 / 7 + t * (2 / 9))))
+    y = (n - 32 * is_small) * 0.693147181 + series
+    return if_less(0, x, if_less(x, math.inf, y, x), if_less(abs(x), 1e-45, -math.inf, math.nan))
+
+
+@helper
+def softplus(x: Tile) -> Tile:
+    e = exp(-abs(x))
+    return if_less(x, 0, 0, x) + if_less(e, 0.01, e * (1 - e * (1 / 2 - e * (1 / 3 - e / 4))), log(1 + e))

@@ -5,7 +5,7 @@
 A loop nest leads to the rows of A, C and the residual, so they may be pixels of an image, however strided. A tap is
 an offset into A at which `depth` cells lie side by side. B is packed into panels as wide as the tile.
 
-A cell is a float, or else two or four narrower numbers: see `jit.narrow_tiles`. With integers, `scaling` is `Ints`:
+A cell is a float, or else two or four narrower numbers: see `jit.narrow_tiles`. With integers, `scaling` is `Words`:
 the addresses of A's zero point, of the int32 totals of B's columns, and of a scale for each column.
 """
 
@@ -14,7 +14,7 @@ from typing import Any
 
 from nnrun.engine.backends.cpu.jit import narrow_tiles
 from nnrun.engine.backends.cpu.jit.frontend import helper
-from nnrun.engine.backends.cpu.jit.machine import Address, Ints, floats, ints, prefetch, quotient
+from nnrun.engine.backends.cpu.jit.machine import Address, Words, floats, ints, prefetch, quotient
 from nnrun.engine.backends.cpu.jit.tiles import Tile, load, load_first, prefetch_rows, spread, store, store_first
 from nnrun.engine.backends.cpu.kernels.epilogue import activate, clamped, has_activation, is_uniform
 from nnrun.engine.backends.cpu.kernels.loops import list_offsets, offset_at, run_length
@@ -28,7 +28,7 @@ STAGING, LISTS = 64, 2048
 
 def _gemm(add_products: Any, integers: bool = False) -> Callable[..., None]:
     @helper
-    def step(sums: Tile, a: Address, a_rows: Ints, b: Address) -> Tile:
+    def step(sums: Tile, a: Address, a_rows: Words, b: Address) -> Tile:
         return add_products(sums, spread(sums, a, a_rows), load(sums, b, 0))
 
     @helper
@@ -74,15 +74,15 @@ def _gemm(add_products: Any, integers: bool = False) -> Callable[..., None]:
         a: Address,
         b: Address,
         c: Address,
-        scaling: Ints,
+        scaling: Words,
         bias: Address,
         residual: Address,
         epilogue: Address,
-        batch_loops: Ints,
-        row_loops: Ints,
+        batch_loops: Words,
+        row_loops: Words,
         rows: int,
         columns: int,
-        taps: Ints,
+        taps: Words,
         tap_count: int,
         depth: int,
         block_rows: int,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nnrun.engine.backends.cpu.jit.frontend import helper
-from nnrun.engine.backends.cpu.jit.machine import Address, Ints, floats
+from nnrun.engine.backends.cpu.jit.machine import Address, Words, floats
 from nnrun.engine.backends.cpu.jit.narrow_tiles import store_bfloat16, store_int16, store_uint8
 from nnrun.engine.backends.cpu.jit.tiles import Tile, filled, load, load_first, store_first
 from nnrun.engine.backends.cpu.kernels.functions import quantize, saturate
@@ -22,7 +22,7 @@ def _narrowing(convert: Any, store_narrow: Any, size: int) -> Callable[..., None
         y: Address,
         scale: Address,
         offset: Address,
-        loops: Ints,
+        loops: Words,
         rows: int,
         share: int,
         length: int,

@@ -3,7 +3,7 @@
 import math
 
 from nnrun.engine.backends.cpu.jit.frontend import helper
-from nnrun.engine.backends.cpu.jit.machine import Address, Ints, floats, ints
+from nnrun.engine.backends.cpu.jit.machine import Address, Words, floats, ints
 from nnrun.engine.backends.cpu.jit.tiles import (
     Tile,
     filled,
@@ -30,7 +30,7 @@ def softmax(
     y: Address,
     mask: Address,
     scale: Address,
-    loops: Ints,
+    loops: Words,
     rows: int,
     share: int,
     length: int,
@@ -90,7 +90,7 @@ def layer_norm(
     bias: Address,
     epsilon: Address,
     centred: int,
-    loops: Ints,
+    loops: Words,
     rows: int,
     share: int,
     length: int,
@@ -108,7 +108,7 @@ def layer_norm(
 
 
 def mean(
-    tile: Tile, task: int, scratch: Address, x: Address, y: Address, loops: Ints, rows: int, share: int, length: int
+    tile: Tile, task: int, scratch: Address, x: Address, y: Address, loops: Words, rows: int, share: int, length: int
 ) -> None:
     for row in range(task * share, min((task + 1) * share, rows)):
         store(_mean(tile, x + offset_at(loops, X, row), length, tile.vector, False), scratch, 0)
@@ -123,7 +123,7 @@ def blend(
     y: Address,
     taps: Address,
     tap_count: int,
-    loops: Ints,
+    loops: Words,
     rows: int,
     share: int,
     length: int,

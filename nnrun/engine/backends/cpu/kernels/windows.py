@@ -1,7 +1,7 @@
 """Windows that treat each channel alone: depthwise convolution and pooling, channels-last, in two dimensions.
 
 The routine lists, for each output row and column, which cells of the window fall inside the input, so padding is
-never read. An entry of such a list is `Ints`: the offset of the first such cell in the input and in the weights,
+never read. An entry of such a list is `Words`: the offset of the first such cell in the input and in the weights,
 their number, and a float32 factor for the results in that row or column.
 """
 
@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nnrun.engine.backends.cpu.jit.frontend import helper
-from nnrun.engine.backends.cpu.jit.machine import Address, Ints, floats, ints
+from nnrun.engine.backends.cpu.jit.machine import Address, Words, floats, ints
 from nnrun.engine.backends.cpu.jit.tiles import Tile, larger_or_equal, load, load_first, store, store_first
 from nnrun.engine.backends.cpu.kernels.epilogue import activate, clamped, has_activation, is_uniform
 from nnrun.engine.backends.cpu.kernels.loops import offset_at
@@ -65,7 +65,7 @@ def _sliding(combine: Any) -> Callable[..., None]:
         weights: Address,
         start: Address,
         epilogue: Address,
-        loops: Ints,
+        loops: Words,
         row_list: Address,
         column_list: Address,
         rows: int,

@@ -1,20 +1,20 @@
 """The transforms of Winograd's F(4x4, 3x3), which takes 36 multiplications where a direct convolution takes 144.
 
-An image is channels-last, with channels in whole vectors, and is cut into patches that give 4x4 outputs each. The
+An image is channels-last, with a vector of channels at least, and is cut into patches that give 4x4 outputs each. The
 transformed patches are 36 matrices, `plane` bytes apart, with a row per patch. A task is `share` patches from `first`.
 
-`image` is `Ints`: the patches across and down an image, the height and width, the strides of image, row and pixel,
+`image` is `Words`: the patches across and down an image, the height and width, the strides of image, row and pixel,
 and the padding above and to the left.
 """
 
 from nnrun.engine.backends.cpu.jit.frontend import helper
-from nnrun.engine.backends.cpu.jit.machine import Address, Ints, ints, quotient
+from nnrun.engine.backends.cpu.jit.machine import Address, Words, ints, quotient
 from nnrun.engine.backends.cpu.jit.tiles import Tile, load, store
 from nnrun.engine.backends.cpu.kernels.epilogue import activate, has_activation, put
 
 
 @helper
-def _list_pixels(address: Address, image: Ints, patch: int, size: int, outside: Address, pixels: Ints) -> None:
+def _list_pixels(address: Address, image: Words, patch: int, size: int, outside: Address, pixels: Words) -> None:
     """The address of each pixel of a patch, or `outside` for those beyond the image."""
     line = quotient(patch, image[0])
     index = quotient(line, image[1])
@@ -56,10 +56,11 @@ def transform_input(
     task: int,
     scratch: Address,
     x: Address,
-    image: Ints,
+    image: Words,
     zeros: Address,
     matrices: Address,
     plane: int,
+    pitch: int,
     channels: int,
     first: int,
     patches: int,
@@ -69,14 +70,15 @@ def transform_input(
     pixels, halfway = ints(scratch), scratch + 512
     for patch in range(task * share, min((task + 1) * share, patches)):
         _list_pixels(x, image, first + patch, 6, zeros, pixels)
-        for c in range(0, channels * 4, size):
+        for whole in range(0, channels * 4, size):
+            c = min(whole, channels * 4 - size)  # the last vector may overlap the one before
             for j in range(6):
                 p, q, r = load(v, pixels[j] + c, 0), load(v, pixels[j + 6] + c, 0), load(v, pixels[j + 12] + c, 0)
                 s, t, u = load(v, pixels[j + 18] + c, 0), load(v, pixels[j + 24] + c, 0), load(v, pixels[j + 30] + c, 0)
                 _spread(p, q, r, s, t, u, halfway + j * size, 6 * size)
             for i in range(6):
                 p, q, r, s, t, u = _six(v, halfway + i * 6 * size, size)
-                _spread(p, q, r, s, t, u, matrices + i * 6 * plane + patch * channels * 4 + c, plane)
+                _spread(p, q, r, s, t, u, matrices + i * 6 * plane + patch * pitch + c, plane)
 
 
 def transform_output(
@@ -85,11 +87,12 @@ def transform_output(
     scratch: Address,
     matrices: Address,
     plane: int,
+    pitch: int,
     y: Address,
-    image: Ints,
+    image: Words,
     bias: Address,
     residual: Address,
-    residual_image: Ints,
+    residual_image: Words,
     epilogue: Address,
     channels: int,
     first: int,
@@ -101,9 +104,10 @@ def transform_output(
     for patch in range(task * share, min((task + 1) * share, patches)):
         _list_pixels(y, image, first + patch, 4, 0, pixels)
         _list_pixels(residual, residual_image, first + patch, 4, 0, residuals)
-        for c in range(0, channels * 4, size):
+        for whole in range(0, channels * 4, size):
+            c = min(whole, channels * 4 - size)  # the last vector may overlap the one before
             for j in range(6):
-                p, q, r, s, t, u = _six(v, matrices + j * plane + patch * channels * 4 + c, 6 * plane)
+                p, q, r, s, t, u = _six(v, matrices + j * plane + patch * pitch + c, 6 * plane)
                 p, q, r, s = _collect(p, q, r, s, t, u)
                 store(p, halfway + j * size, 0)
                 store(q, halfway + (j + 6) * size, 0)

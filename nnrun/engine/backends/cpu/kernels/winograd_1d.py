@@ -1,20 +1,20 @@
 """The transforms of Winograd's method along one axis, at the points 0, 1, -1, 2, -2, 1/2, -1/2 and infinity.
 
-A patch is 8 inputs, a dilation apart, and gives up to 6 outputs. Channels are last and in whole vectors. The
+A patch is 8 inputs, a dilation apart, and gives up to 6 outputs. Channels are last, and fill a vector. The
 transformed patches are 8 matrices, `plane` bytes apart, with a row per patch. A task is `share` patches from `first`.
 
-`line` is `Ints`: the patches of each sequence, the dilation, the outputs of a patch, the sequence's length, the strides
-of sequence and position, and the padding before it.
+`line` is `Words`: the patches of each sequence, the dilation, the outputs of a patch, the sequence's length, the
+strides of sequence and position, and the padding before it.
 """
 
 from nnrun.engine.backends.cpu.jit.frontend import helper
-from nnrun.engine.backends.cpu.jit.machine import Address, Ints, ints, quotient
+from nnrun.engine.backends.cpu.jit.machine import Address, Words, ints, quotient
 from nnrun.engine.backends.cpu.jit.tiles import Tile, load, store
 from nnrun.engine.backends.cpu.kernels.epilogue import activate, has_activation, put
 
 
 @helper
-def _list_positions(address: Address, line: Ints, patch: int, count: int, outside: Address, positions: Ints) -> None:
+def _list_positions(address: Address, line: Words, patch: int, count: int, outside: Address, positions: Words) -> None:
     """The addresses of a patch's first `count` positions, or `outside` for those beyond the sequence."""
     sequence, dilation = quotient(patch, line[0]), line[1]
     patch -= sequence * line[0]
@@ -29,10 +29,11 @@ def transform_input(
     task: int,
     scratch: Address,
     x: Address,
-    line: Ints,
+    line: Words,
     zeros: Address,
     matrices: Address,
     plane: int,
+    pitch: int,
     channels: int,
     first: int,
     patches: int,
@@ -41,10 +42,11 @@ def transform_input(
     v, at = tile.vector, ints(scratch)
     for patch in range(task * share, min((task + 1) * share, patches)):
         _list_positions(x, line, first + patch, 8, zeros, at)
-        for i in range(0, channels * 4, v.lanes * 4):
+        for whole in range(0, channels, v.lanes):
+            i = min(whole, channels - v.lanes) * 4  # the last vector may overlap the one before
             a, b, c, d = load(v, at[0] + i, 0), load(v, at[1] + i, 0), load(v, at[2] + i, 0), load(v, at[3] + i, 0)
             e, f, g, h = load(v, at[4] + i, 0), load(v, at[5] + i, 0), load(v, at[6] + i, 0), load(v, at[7] + i, 0)
-            out = matrices + patch * channels * 4 + i
+            out = matrices + patch * pitch + i
             store(a - g + 5.25 * (e - c), out, 0)
             _store_pair(c + g - 4.25 * e, b + f - 4.25 * d, out + plane, plane)
             _store_pair(g + 0.25 * c - 1.25 * e, 0.5 * b - 2.5 * d + 2 * f, out + 3 * plane, plane)
@@ -71,11 +73,12 @@ def transform_output(
     scratch: Address,
     matrices: Address,
     plane: int,
+    pitch: int,
     y: Address,
-    line: Ints,
+    line: Words,
     bias: Address,
     residual: Address,
-    residual_line: Ints,
+    residual_line: Words,
     epilogue: Address,
     channels: int,
     first: int,
@@ -86,8 +89,9 @@ def transform_output(
     for patch in range(task * share, min((task + 1) * share, patches)):
         _list_positions(y, line, first + patch, outputs, 0, at)
         _list_positions(residual, residual_line, first + patch, outputs, 0, added)
-        for i in range(0, channels * 4, v.lanes * 4):
-            source, shift = matrices + patch * channels * 4 + i, load(v, bias + i, 0)
+        for whole in range(0, channels, v.lanes):
+            i = min(whole, channels - v.lanes) * 4  # the last vector may overlap the one before
+            source, shift = matrices + patch * pitch + i, load(v, bias + i, 0)
             # Output n is the sum over the points of each one's product times its nth power. Infinity adds to the last.
             a, p = _load_pair(v, source + plane, plane)
             b, q = _load_pair(v, source + 3 * plane, plane)

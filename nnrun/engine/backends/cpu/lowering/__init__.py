@@ -4,31 +4,46 @@ from collections.abc import Callable
 
 from nnrun.engine.backends.cpu.lowering import (
     attention,
+    boxes,
     elementwise,
+    indexing,
     integers,
     matrices,
     movement,
     pooling,
+    recurrent,
+    reductions,
     resizing,
     rows,
 )
+from nnrun.engine.backends.cpu.lowering.builder import CpuBuilder
 from nnrun.engine.backends.cpu.lowering.conv import convolution, pixel_packing, separable, winograd, winograd_1d
-from nnrun.engine.planning.builder import PlanBuilder
-from nnrun.engine.planning.expressions import EXPRESSIONS
-from nnrun.engine.planning.fusion import Attention, Fusion, Separable
+from nnrun.engine.backends.cpu.lowering.elementwise import copy
+from nnrun.engine.planning.expressions import ELEMENTWISE
+from nnrun.engine.planning.fusion import Attention, Fusion, Separable, is_depthwise
+from nnrun.engine.planning.placement import Margins, margins_of
 from nnrun.graph import Node
 
 #: Gives a description of what it planned.
-Routine = Callable[[PlanBuilder, Fusion], str | None]
+Routine = Callable[[CpuBuilder, Fusion], str | None]
 
 #: By the operator of a group's first node, in order of preference.
 ROUTINES: dict[str, list[Routine]] = {
-    **{op: [elementwise.pointwise] for op in EXPRESSIONS},
+    **{op: [elementwise.pointwise] for op in sorted(ELEMENTWISE)},
     "Conv": [convolution.depthwise, winograd.winograd, winograd_1d.winograd_1d, pixel_packing.thin, convolution.direct],
     "ConvTranspose": [pixel_packing.transposed],
     "MatMul": [matrices.matmul],
     **{op: [pooling.pool] for op in ("AveragePool", "MaxPool")},
-    **{op: [pooling.reduce_across, rows.mean] for op in pooling.REDUCTIONS},
+    **{op: [pooling.reduce_across, rows.mean, reductions.reduce] for op in pooling.REDUCTIONS},
+    **{op: [reductions.reduce] for op in ("ReduceMin", "ReduceProd")},
+    **{op: [reductions.extreme] for op in ("ArgMax", "ArgMin")},
+    "TopK": [reductions.top_k],
+    "Gather": [indexing.evenly_spaced, indexing.gather],
+    "GatherElements": [indexing.gather_elements],
+    "GatherND": [indexing.gather_nd],
+    **{op: [recurrent.recurrent] for op in recurrent.USUAL_ACTIVATIONS},
+    "NonMaxSuppression": [boxes.suppress],
+    "DetectionOutput": [boxes.detection_output],
     "Softmax": [rows.softmax],
     **{op: [rows.layer_norm] for op in ("LayerNormalization", "RMSNormalization")},
     **{op: [movement.reshape] for op in ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")},
@@ -44,24 +59,46 @@ ROUTINES: dict[str, list[Routine]] = {
     "Transpose": [movement.transpose],
 }
 COMPOSITES: dict[type[Fusion], Routine] = {Attention: attention.attend, Separable: separable.separable}
-#: The routines of these operators check element types themselves. All others get only float32.
-MIXED_TYPES = {*EXPRESSIONS, "DynamicQuantizeLinear", "MatMulInteger"}
+#: Their routines find out the size of the result.
+DYNAMIC = {"NonMaxSuppression"}
+#: These check element types themselves. All others get only float32.
+ANY_TYPE: set[Routine] = {
+    *(elementwise.pointwise, integers.dynamic_quantize, integers.integer_matmul),
+    *(movement.concat, movement.depth_to_space, movement.expand, movement.pad, movement.reshape),
+    *(movement.select, movement.tile, movement.transpose, boxes.suppress),
+    *(indexing.evenly_spaced, indexing.gather, indexing.gather_elements, indexing.gather_nd),
+    *(reductions.extreme, reductions.reduce, reductions.top_k),
+}
 
 
-def plan_natively(builder: PlanBuilder, fusion: Fusion) -> str | None:
-    first = fusion.first
-    if first.op not in ROUTINES:
+def lower(builder: CpuBuilder, fusion: Fusion) -> str | None:
+    first, last = fusion.first, fusion.nodes[-1]
+    if first.op not in ROUTINES or not builder.fits_buffer(first.inputs[0]):
         return None
-    if first.op not in MIXED_TYPES and not builder.is_static_f32(first.inputs[0], *fusion.nodes[-1].outputs):
+    if first.op not in DYNAMIC and not builder.fits_buffer(*last.outputs):
         return None
-    routines = ROUTINES[first.op] if type(fusion) is Fusion else [COMPOSITES[type(fusion)]]
-    for routine in routines:
-        if description := routine(builder, fusion):
+    is_float = builder.is_static_f32(first.inputs[0], *last.outputs)
+    for routine in ROUTINES[first.op] if type(fusion) is Fusion else [COMPOSITES[type(fusion)]]:
+        if (is_float or routine in ANY_TYPE) and (description := routine(builder, fusion)):
             return description
     return None
 
 
-def routine_name(routine: Routine) -> str:
-    """As `nnrun.routines` gives it. Programs rely on these, so a file that is renamed keeps its routines' names."""
+def wanted_margins(builder: CpuBuilder, conv: Node) -> Margins:
+    """The padding of a convolution whose routine would otherwise copy its input into some."""
+    axes, fusion = convolution.geometry(builder, conv), Fusion([conv])
+    if axes is None or is_depthwise(builder, conv) or not any(map(any, margins := margins_of(axes))):
+        return []
+    knobs = filter(None, (method.knob(builder, fusion, axes) for method in (winograd, winograd_1d)))
+    return margins if all(builder.chosen(name, *forms) == "no" for name, forms in knobs) else []
+
+
+def routine_names() -> dict[str, list[str]]:
+    table = ROUTINES | {f"fused {kind.__name__}": [each] for kind, each in COMPOSITES.items()}
+    return {op: list(map(_name, found)) for op, found in table.items()}
+
+
+def _name(routine: Routine) -> str:
+    """Programs rely on these, so a file that is renamed keeps its routines' names."""
     family = routine.__module__.rpartition(".")[2]
     return f"{ {'pixel_packing': 'runs'}.get(family, family) }.{routine.__name__}"

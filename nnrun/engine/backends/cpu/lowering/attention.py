@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nnrun.engine.backends.cpu.lowering.builder import CpuBuilder
 from nnrun.engine.backends.cpu.lowering.elementwise import dense_along
 from nnrun.engine.backends.cpu.lowering.epilogue import Epilogue, per_channel
 from nnrun.engine.backends.cpu.lowering.matrices import packed_operand
@@ -9,14 +10,13 @@ from nnrun.engine.backends.cpu.lowering.products import even_rows, gemm
 from nnrun.engine.backends.cpu.lowering.rows import along_rows
 from nnrun.engine.plan.memory import ceil_div, rounded_up
 from nnrun.engine.plan.views import FLOAT, View
-from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.engine.planning.fusion import Attention, Fusion
 
 #: Bytes of scores in a band, unless two tiles of rows need more.
 BAND = 96 << 10
 
 
-def attend(builder: PlanBuilder, fusion: Fusion) -> str | None:
+def attend(builder: CpuBuilder, fusion: Fusion) -> str | None:
     assert isinstance(fusion, Attention)
     (queries, keys), values, result = fusion.first.operands, fusion.nodes[-1].operands[1], fusion.result
     *batch, rows, length = scores_shape = builder.shape(fusion.first.outputs[0])

@@ -1,15 +1,17 @@
 """Elementwise chains, and copies between layouts, which are chains of no functions."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from nnrun.engine.backends.cpu.lowering.builder import CpuBuilder
 from nnrun.engine.plan.memory import ceil_div, rounded_up
-from nnrun.engine.plan.steps import Kernel
-from nnrun.engine.plan.views import FLOAT, Ints, View, ending_with, loop_nest, merged_axes
-from nnrun.engine.planning.builder import PlanBuilder
-from nnrun.engine.planning.expressions import Expression, expression
+from nnrun.engine.plan.steps import KernelRef
+from nnrun.engine.plan.views import FLOAT, View, ending_with, loop_nest, merged_axes
+from nnrun.engine.planning.expressions import Expression, Typed, cast, expression
 from nnrun.engine.planning.fusion import Fusion
-from nnrun.graph import Value
+from nnrun.graph import Ints, Value
 
 #: As many as fit a thread's scratch memory, when blocks are at their longest.
 MAX_REGISTERS = 56
@@ -27,14 +29,14 @@ def share_of(count: int, work_each: int, threads: int) -> int:
     return ceil_div(count, tasks)
 
 
-def pointwise(builder: PlanBuilder, fusion: Fusion) -> str | None:
+def pointwise(builder: CpuBuilder, fusion: Fusion) -> str | None:
     computed = {node.outputs[0]: expression(builder, node) for node in fusion.nodes}
     if None in computed.values() or sum(len(node.inputs) for node in fusion.nodes) > MAX_REGISTERS:
         return None
     return apply(builder, computed)
 
 
-def apply(builder: PlanBuilder, computed: dict[Value, Expression]) -> str | None:
+def apply(builder: CpuBuilder, computed: dict[Value, Expression]) -> str | None:
     """Compute the last of these values. The others are only steps towards it."""
     leaves = {_key(leaf): leaf for item in computed.values() for leaf in _leaves(item) if leaf not in computed}
     # The inputs have the first registers, and each instruction gets the next for its result.
@@ -52,16 +54,31 @@ def apply(builder: PlanBuilder, computed: dict[Value, Expression]) -> str | None
     if len(leaves) + len(instructions) > MAX_REGISTERS:
         return None
 
-    inputs = [builder.view(leaf) if isinstance(leaf, Value) else builder.numbers(leaf) for leaf in leaves.values()]
+    inputs = [_view_of(builder, leaf) for leaf in leaves.values()]
     shape = builder.shape(result)
     # The result takes the layout of the largest input, so that both are walked in the order of their memory.
     leader = max(inputs, key=lambda view: (view.size, view.buffer.contents is None))
     out = builder.output(result, leader.order if leader.shape == shape else None)
-    # Every instruction names three registers, even if its function reads fewer.
-    program = [(Kernel(f"functions.{function}"), *(operands * 3)[:3]) for function, *operands in instructions]
     order = out.order
-    _call(builder, [view.broadcast(shape).transposed(order) for view in inputs], program, out.transposed(order))
+    _launch(builder, [view.broadcast(shape).transposed(order) for view in inputs], instructions, out.transposed(order))
     return "pointwise"
+
+
+def converted(builder: CpuBuilder, x: View, dtype: np.dtype) -> View:
+    """The tensor as this type, in the same layout."""
+
+    def convert() -> View:
+        y, order = builder.temporary(x.shape, x.order, dtype), x.order
+        _launch(builder, [x.transposed(order)], [cast(0, x.dtype, dtype)], y.transposed(order))
+        return y
+
+    return x if x.dtype == dtype else builder.once((x, dtype), convert)
+
+
+def _view_of(builder: CpuBuilder, leaf: Expression) -> View:
+    if isinstance(leaf, Value):
+        return builder.view(leaf)
+    return builder.numbers(leaf.item(), 1, leaf.dtype) if isinstance(leaf, np.integer) else builder.numbers(leaf)
 
 
 def _leaves(item: Expression) -> list[Expression]:
@@ -70,7 +87,7 @@ def _leaves(item: Expression) -> list[Expression]:
 
 def _key(leaf: Expression) -> Hashable:
     """Numbers go by their bits, since 0.0 and -0.0 compare equal."""
-    return leaf if isinstance(leaf, Value) else float(leaf).hex()
+    return leaf if isinstance(leaf, Value) else repr(leaf) if isinstance(leaf, np.integer) else float(leaf).hex()
 
 
 class _Axis(NamedTuple):
@@ -81,13 +98,13 @@ class _Axis(NamedTuple):
     source: int
 
 
-def copy(builder: PlanBuilder, source: View, target: View) -> View:
+def copy(builder: CpuBuilder, source: View, target: View) -> View:
     """Gives the target, to whose shape the source is broadcast."""
     order = target.order
     into, out_of = target.transposed(order), source.broadcast(target.shape).transposed(order)
     axes = [_Axis(*axis) for axis in merged_axes(into.shape, into.strides, out_of.strides)] or [_Axis(1, 0, 0)]
     written, *outer = axes
-    read = next((axis for axis in outer if axis.source == FLOAT and axis.size >= STRIP), None)
+    read = next((axis for axis in outer if axis.source == source.dtype.itemsize and axis.size >= STRIP), None)
     if read is None:
         _walk(builder, source, target, axes)
         return target
@@ -109,54 +126,65 @@ def copy(builder: PlanBuilder, source: View, target: View) -> View:
     return target
 
 
-def _walk(builder: PlanBuilder, source: View, target: View, axes: list[_Axis]) -> None:
+def _walk(builder: CpuBuilder, source: View, target: View, axes: list[_Axis]) -> None:
     """Copy along these axes, which are listed from the innermost."""
     shape, into, out_of = zip(*reversed(axes))
-    source, target = View(source.buffer, source.offset, shape, out_of), View(target.buffer, target.offset, shape, into)
-    _call(builder, [source], [], target)
+    _launch(builder, [source._replace(shape=shape, strides=out_of)], [], target._replace(shape=shape, strides=into))
 
 
-def dense_along(builder: PlanBuilder, view: View, axis: int) -> View:
+def dense_along(builder: CpuBuilder, view: View, axis: int) -> View:
     """The tensor with no gaps along this axis, copied if need be."""
     if view.is_dense_along(axis):
         return view
-    return copy(builder, view, builder.temporary(view.shape, ending_with(axis, len(view.shape))))
+    return copy(builder, view, builder.temporary(view.shape, ending_with(axis, len(view.shape)), view.dtype))
 
 
-def fill_around(builder: PlanBuilder, frame: View, shape: Ints, before: Sequence[int], fill: float = 0) -> View:
+def fill_around(builder: CpuBuilder, frame: View, shape: Ints, before: Sequence[int], fill: float = 0) -> View:
     """Fill all of `frame` but the part of this shape that starts `before` cells in. Gives that part."""
     for axis in frame.order:
         start, end = before[axis], before[axis] + shape[axis]
         for first, count in (0, start), (end, frame.shape[axis] - end):
             if count:
-                copy(builder, builder.numbers(fill), frame.sliced(axis, first, count))
+                copy(builder, builder.numbers(fill, 1, frame.dtype), frame.sliced(axis, first, count))
         frame = frame.sliced(axis, start, shape[axis])
     return frame
 
 
-def _call(builder: PlanBuilder, inputs: list[View], program: list[tuple], out: View) -> None:
+def _launch(builder: CpuBuilder, inputs: list[View], instructions: Collection[tuple], out: View) -> None:
     """The views have one shape, with the axes in the order in which to walk them."""
-    views = [*inputs, out]
+    views, program = [*inputs, out], [_encoded(*instruction) for instruction in instructions]
     nests = [loop_nest(view.shape, view.strides) for view in views]
-    block = _block(min((size for _, _, size, stride, *_ in nests if stride in (0, FLOAT)), default=BLOCK))
+    widest = max(FLOAT, *(view.dtype.itemsize for view in views), *(size for *_, size in program))
+    runs = (size for (_, _, size, stride, *_), view in zip(nests, views) if stride in (0, view.dtype.itemsize))
+    block = _block(min(runs, default=BLOCK), BLOCK * FLOAT // widest)
     work = 1 + len(program)
     share = rounded_up(share_of(out.size, work, builder.threads), block)
-    builder.call(
+    builder.launch(
         "pointwise.pointwise",
         tasks=ceil_div(out.size, share),
         flops=out.size * work * 8,
-        tensors=tuple(word for pair in zip(views, nests) for word in pair),
+        tensors=tuple(word for view, nest in zip(views, nests) for word in (view, nest, view.dtype.itemsize)),
         inputs=len(inputs),
         program=tuple(word for instruction in program for word in instruction),
         instructions=len(program),
         size=out.size,
         block=block,
+        pitch=rounded_up(block + STRIP, STRIP) * widest,
         share=share,
     )
 
 
-def _block(run: int) -> int:
+def _encoded(function: str | Typed, *registers: int) -> tuple[KernelRef, int, int, int, int]:
+    """Every instruction names three registers, even if its function reads fewer."""
+    a, b, c = (registers * 3)[:3]
+    if isinstance(function, str):
+        return KernelRef(f"functions.{function}"), a, b, c, FLOAT
+    name = f"typed.{function.function}_{function.operands}" + (f"_{function.result}" * (function.function == "cast"))
+    return KernelRef(name), a, b, c, function.result.itemsize
+
+
+def _block(run: int, usual: int) -> int:
     """Elements to take at a time, given the operands' shortest run. A block within a run needs no gathering."""
-    if run < 64:  # too short for that, but whole runs are the quickest to gather
-        return run * (BLOCK // run)
-    return run if run <= 2 * BLOCK else BLOCK
+    if run < 256:  # too short for that, but whole runs are the quickest to gather, and a repeated one is gathered once
+        return run * (usual // run)
+    return run if run <= 2 * usual else usual

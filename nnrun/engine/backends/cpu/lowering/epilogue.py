@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from nnrun.engine.backends.cpu.lowering.builder import CpuBuilder
 from nnrun.engine.backends.cpu.lowering.elementwise import dense_along
-from nnrun.engine.plan.steps import Kernel
+from nnrun.engine.plan.steps import KernelRef
 from nnrun.engine.plan.views import FLOAT, View
-from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.engine.planning.expressions import Expression
 from nnrun.engine.planning.fusion import CHANNEL_AXIS, Fusion
 from nnrun.graph import Value
@@ -28,7 +28,7 @@ class Epilogue:
     activation: tuple[Any, ...] = NO_ACTIVATION
 
 
-def epilogue_of(builder: PlanBuilder, fusion: Fusion, channels: int) -> Epilogue:
+def epilogue_of(builder: CpuBuilder, fusion: Fusion, channels: int) -> Epilogue:
     is_biased = fusion.first.op.startswith("Conv") and len(fusion.first.inputs) > 2
     epilogue = Epilogue(per_channel(builder, fusion.first.inputs[2] if is_biased else fusion.bias or 0, channels))
     if fusion.residual:
@@ -38,15 +38,15 @@ def epilogue_of(builder: PlanBuilder, fusion: Fusion, channels: int) -> Epilogue
             epilogue.activation = (float(low), float(high), 0)
         case ("round_to_scale", ("clip", _, low, high), scale):
             scales = per_channel(builder, scale, channels)
-            epilogue.activation = (low, high, Kernel("functions.round_to_scale"), scales, scales, 0)
+            epilogue.activation = (low, high, KernelRef("functions.round_to_scale"), scales, scales, 0)
         case (function, _, *parameters):
             operands = [per_channel(builder, x, channels) for x in [*parameters, 0, 0][:2]]
             step = FLOAT if any(isinstance(x, Value) for x in parameters) else 0
-            epilogue.activation = (-math.inf, math.inf, Kernel(f"functions.{function}"), *operands, step)
+            epilogue.activation = (-math.inf, math.inf, KernelRef(f"functions.{function}"), *operands, step)
     return epilogue
 
 
-def per_channel(builder: PlanBuilder, operand: Expression, channels: int) -> View:
+def per_channel(builder: CpuBuilder, operand: Expression, channels: int) -> View:
     """A number or a constant, as one float for each channel. It repeats if they are those of several pixels."""
     if not isinstance(operand, Value):
         return builder.numbers(operand, 1 << (channels + SPARE).bit_length())  # few sizes, however many shapes are run

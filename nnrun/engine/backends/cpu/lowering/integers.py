@@ -1,22 +1,19 @@
-"""The operators of dynamic quantisation.
-
-In the arena, 8-bit tensors are float32 that hold whole numbers, so that quantising fuses like any other arithmetic.
-"""
+"""The operators of dynamic quantisation."""
 
 import numpy as np
 
-from nnrun.engine.backends.cpu.lowering.elementwise import apply, dense_along, share_of
+from nnrun.engine.backends.cpu.lowering.builder import CpuBuilder
+from nnrun.engine.backends.cpu.lowering.elementwise import apply, converted, dense_along, share_of
 from nnrun.engine.backends.cpu.lowering.matrices import narrow_product
 from nnrun.engine.backends.cpu.lowering.movement import reshaped
 from nnrun.engine.backends.cpu.lowering.narrow import Matrices, integer_narrowing, zero_point_of
 from nnrun.engine.plan.memory import ceil_div
-from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.engine.planning.expressions import number_or_value, quantized
 from nnrun.engine.planning.fusion import Fusion
-from nnrun.graph import Array
+from nnrun.graph import Array, Value
 
 
-def dynamic_quantize(builder: PlanBuilder, fusion: Fusion) -> str | None:
+def dynamic_quantize(builder: CpuBuilder, fusion: Fusion) -> str | None:
     if len(fusion.first.outputs) != 3 or not builder.is_static_f32(*fusion.first.inputs):
         return None
     x, (result, scale, zero_point) = fusion.input, fusion.first.outputs
@@ -24,13 +21,15 @@ def dynamic_quantize(builder: PlanBuilder, fusion: Fusion) -> str | None:
     share = share_of(flat.size, 1, builder.threads)
     tasks = ceil_div(flat.size, share)
     flat, extents = dense_along(builder, flat, 0), builder.temporary((tasks, 2))
-    builder.call("quantize.extent", tasks, 8 * flat.size, x=flat, y=extents, size=flat.size, share=share)
-    places = {"scale": builder.output(scale), "zero_point": builder.output(zero_point)}
-    builder.call("quantize.uint8_grid", 1, 0, extents=extents, count=tasks, **places)
-    return apply(builder, {result: quantized(x, scale, zero_point, np.dtype(np.uint8))}) and "quantize"
+    builder.launch("quantize.extent", tasks, 8 * flat.size, x=flat, y=extents, size=flat.size, share=share)
+    as_float, uint8 = Value(type=builder.type(scale)), np.dtype(np.uint8)
+    places = {"scale": builder.output(scale), "zero_point": builder.output(as_float)}
+    builder.launch("quantize.uint8_grid", 1, 0, extents=extents, count=tasks, **places)
+    builder.views[zero_point] = converted(builder, builder.view(as_float), uint8)
+    return apply(builder, {result: quantized(x, scale, as_float, uint8)}) and "quantize"
 
 
-def integer_matmul(builder: PlanBuilder, fusion: Fusion) -> str | None:
+def integer_matmul(builder: CpuBuilder, fusion: Fusion) -> str | None:
     if fusion.scale is None:
         return None
     x, w, x_zero, w_zero = [*fusion.first.inputs, None, None][:4]

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
+from nnrun.engine.backends.cpu.lowering.builder import CpuBuilder
 from nnrun.engine.backends.cpu.lowering.elementwise import copy, dense_along
 from nnrun.engine.backends.cpu.lowering.epilogue import epilogue_of
 from nnrun.engine.backends.cpu.lowering.narrow import Matrices, Narrowing, narrowing_for
 from nnrun.engine.backends.cpu.lowering.products import Batches, Rows, gemm, panels
 from nnrun.engine.plan.memory import ceil_div
-from nnrun.engine.plan.views import Ints, View, dense_strides, with_shape
-from nnrun.engine.planning.builder import PlanBuilder
+from nnrun.engine.plan.views import View, dense_strides, with_shape
 from nnrun.engine.planning.fusion import Fusion
-from nnrun.graph import Value
+from nnrun.graph import Ints, Value
 
 
-def packed_operand(builder: PlanBuilder, value: Value, shape: Ints) -> View:
+def packed_operand(builder: CpuBuilder, value: Value, shape: Ints) -> View:
     """The right-hand matrices in panels. The view's shape and strides are those of the batch axes."""
     *batch, depth, columns = shape
     width = builder.tile.width
@@ -32,7 +32,7 @@ def packed_operand(builder: PlanBuilder, value: Value, shape: Ints) -> View:
     return view._replace(shape=tuple(batch), strides=dense_strides(layout)[:-3])
 
 
-def matmul(builder: PlanBuilder, fusion: Fusion) -> str | None:
+def matmul(builder: CpuBuilder, fusion: Fusion) -> str | None:
     left, right = fusion.first.operands
     if not builder.is_static_f32(right):
         return None
@@ -63,7 +63,7 @@ def matmul(builder: PlanBuilder, fusion: Fusion) -> str | None:
     return f"gemm {builder.tile}"
 
 
-def narrow_product(builder: PlanBuilder, fusion: Fusion, a: View, narrowing: Narrowing) -> str:
+def narrow_product(builder: CpuBuilder, fusion: Fusion, a: View, narrowing: Narrowing) -> str:
     """With one constant matrix on the right."""
     a, c = narrowing.applied_to(builder, a, -1), builder.output(fusion.result)
     epilogue = epilogue_of(builder, fusion, c.shape[-1])

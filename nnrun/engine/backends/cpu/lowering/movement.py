@@ -2,39 +2,37 @@
 
 import numpy as np
 
+from nnrun.engine.backends.cpu.lowering.builder import CpuBuilder
 from nnrun.engine.backends.cpu.lowering.elementwise import copy, fill_around
-from nnrun.engine.plan.views import Ints, View, dense_strides, with_shape
-from nnrun.engine.planning.builder import PlanBuilder
+from nnrun.engine.plan.views import View, with_shape
 from nnrun.engine.planning.fusion import Fusion
+from nnrun.graph import Ints
 from nnrun.ops import evaluate
 
 
-def reshaped(builder: PlanBuilder, view: View, shape: Ints) -> View:
-    result = view.reshaped(shape)
-    if result is None:
-        result = copy(builder, view, builder.temporary(view.shape))._replace(shape=shape, strides=dense_strides(shape))
-    return result
+def reshaped(builder: CpuBuilder, view: View, shape: Ints) -> View:
+    return view.reshaped(shape) or with_shape(builder.contiguous(view), shape)
 
 
-def reshape(builder: PlanBuilder, fusion: Fusion) -> str:
+def reshape(builder: CpuBuilder, fusion: Fusion) -> str:
     source, result = builder.view(fusion.input), fusion.result
     builder.views[result] = reshaped(builder, source, builder.shape(result))
     return "view" if builder.views[result].buffer is source.buffer else "copy"
 
 
-def transpose(builder: PlanBuilder, fusion: Fusion) -> str:
+def transpose(builder: CpuBuilder, fusion: Fusion) -> str:
     source = builder.view(fusion.input)
     builder.views[fusion.result] = source.transposed(fusion.first.attributes["perm"] or range(len(source.shape))[::-1])
     return "view"
 
 
-def expand(builder: PlanBuilder, fusion: Fusion) -> str:
+def expand(builder: CpuBuilder, fusion: Fusion) -> str:
     result = fusion.result
     builder.views[result] = builder.view(fusion.input).broadcast(builder.shape(result))
     return "view"
 
 
-def select(builder: PlanBuilder, fusion: Fusion) -> str | None:
+def select(builder: CpuBuilder, fusion: Fusion) -> str | None:
     """Slice and Split. The reference picks from a stand-in with one byte per element, which shows what it picks."""
     x, *parameters = fusion.first.inputs
     if x is None or not builder.is_constant(*parameters):
@@ -53,9 +51,9 @@ def select(builder: PlanBuilder, fusion: Fusion) -> str | None:
     return "view"
 
 
-def concat(builder: PlanBuilder, fusion: Fusion) -> str | None:
+def concat(builder: CpuBuilder, fusion: Fusion) -> str | None:
     node, axis = fusion.first, fusion.first.attributes["axis"]
-    if not builder.is_static_f32(*node.inputs):
+    if not builder.fits_buffer(*node.inputs):
         return None
     parts = [builder.view(value) for value in node.operands]
     model = builder.placement.joined.get(fusion.result) or max(parts, key=lambda part: part.size)
@@ -70,7 +68,7 @@ def concat(builder: PlanBuilder, fusion: Fusion) -> str | None:
     return routine
 
 
-def tile(builder: PlanBuilder, fusion: Fusion) -> str:
+def tile(builder: CpuBuilder, fusion: Fusion) -> str:
     source = builder.view(fusion.input)
     target = builder.output(fusion.result, source.order)
     # With each axis split into its repeats and its cells, tiling is broadcasting.
@@ -80,7 +78,7 @@ def tile(builder: PlanBuilder, fusion: Fusion) -> str:
     return "copy"
 
 
-def depth_to_space(builder: PlanBuilder, fusion: Fusion) -> str:
+def depth_to_space(builder: CpuBuilder, fusion: Fusion) -> str:
     source, block = builder.view(fusion.input), fusion.first.attributes["blocksize"]
     target = builder.output(fusion.result, source.order)
     (batch, _, height, width), channels = source.shape, target.shape[1]
@@ -92,17 +90,33 @@ def depth_to_space(builder: PlanBuilder, fusion: Fusion) -> str:
     return "copy"
 
 
-def pad(builder: PlanBuilder, fusion: Fusion) -> str | None:
-    node = fusion.first
+def pad(builder: CpuBuilder, fusion: Fusion) -> str | None:
+    node, mode = fusion.first, fusion.first.attributes["mode"]
     x, pads, fill, axes = [*node.inputs, None, None][:4]
-    if x is None or pads is None or node.attributes["mode"] != "constant" or not builder.is_constant(pads, fill, axes):
+    if x is None or pads is None or not builder.is_constant(pads, fill, axes) or (builder.array(pads) < 0).any():
         return None
-    if (builder.array(pads) < 0).any():
-        return None
-    source = builder.view(x)
-    before = np.zeros(len(source.shape), int)
+    shape, before = builder.shape(x), np.zeros(len(builder.shape(x)), int)
     before[slice(None) if axes is None else builder.array(axes).ravel()] = np.split(builder.array(pads).ravel(), 2)[0]
-    number = 0 if fill is None else builder.array(fill).item()
+    after = builder.shape(fusion.result) - before - shape
+    if mode in ("reflect", "wrap") and (np.maximum(before, after) > np.subtract(shape, mode == "reflect")).any():
+        return None  # more than once over
+    source = builder.view(x)
     frame = builder.output(fusion.result, source.order)
-    copy(builder, source, fill_around(builder, frame, source.shape, before.tolist(), number))
+    if mode == "constant":
+        number = 0 if fill is None else builder.array(fill).astype(source.dtype).item()
+        copy(builder, source, fill_around(builder, frame, shape, before.tolist(), number))
+        return "copy"
+    # Each axis in turn grows from what is there so far.
+    parts = [frame]
+    for axis, size in enumerate(shape):
+        parts.append(parts[-1].sliced(axis, int(before[axis]), size))
+    copy(builder, source, parts[-1])
+    for axis, size in reversed(list(enumerate(shape))):
+        inside, start, end = parts[axis + 1], int(before[axis]), int(after[axis])
+        firsts, step = {"edge": ((0, size - 1), 0), "reflect": ((start, size - 2), -1), "wrap": ((size - start, 0), 1)}[
+            mode
+        ]
+        for first, at, count in zip(firsts, (0, start + size), (start, end)):
+            if count:
+                copy(builder, inside.sliced(axis, first, count, step), parts[axis].sliced(axis, at, count))
     return "copy"

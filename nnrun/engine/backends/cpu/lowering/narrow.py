@@ -1,6 +1,7 @@
 """Products of numbers that are narrower than float32, of which one instruction multiplies two or four times as many.
 
-The arena holds only floats, so the left operand is narrowed just before the product. Integer products are exact.
+The left operand is narrowed just before the product, unless it is bytes that fill whole cells.
+Integer products are exact.
 """
 
 import functools
@@ -11,13 +12,14 @@ import numpy as np
 
 from nnrun.engine.backends.cpu import target
 from nnrun.engine.backends.cpu.jit.instructions import has_isa
+from nnrun.engine.backends.cpu.lowering.builder import CpuBuilder
+from nnrun.engine.backends.cpu.lowering.elementwise import converted, dense_along
 from nnrun.engine.backends.cpu.lowering.epilogue import SPARE
 from nnrun.engine.backends.cpu.lowering.products import GemmType, panels
 from nnrun.engine.backends.cpu.lowering.rows import along_rows
 from nnrun.engine.passes.scales import MAX_INTEGER_DEPTH, scales_of_columns
 from nnrun.engine.plan.memory import ceil_div
-from nnrun.engine.plan.views import View, ending_with
-from nnrun.engine.planning.builder import PlanBuilder
+from nnrun.engine.plan.views import FLOAT, FLOAT32, View, ending_with
 from nnrun.engine.planning.expressions import expression
 from nnrun.graph import Array, Value
 
@@ -47,7 +49,7 @@ class Matrices(NamedTuple):
     #: Tells this arrangement from others of the same constants.
     how: Hashable
 
-    def packed(self, builder: PlanBuilder, what: Hashable, pack: Callable[[Array], Array]) -> View:
+    def packed(self, builder: CpuBuilder, what: Hashable, pack: Callable[[Array], Array]) -> View:
         return builder.packed((what, self.how), self.constants, lambda *arrays: pack(self.arrange(*arrays)))
 
 
@@ -59,11 +61,17 @@ class Narrowing(NamedTuple):
     scale: float = 1.0
     offset: View | None = None
 
-    def applied_to(self, builder: PlanBuilder, x: View, axis: int) -> View:
+    def applied_to(self, builder: CpuBuilder, x: View, axis: int) -> View:
         """`x`, which has no gaps along this axis, with cells along it. Products of the same tensor share that."""
         kernel, order = KINDS[self.gemm_type.kind][1], ending_with(axis, len(x.shape))
         shape = list(x.shape)
         shape[axis] = ceil_div(shape[axis], self.gemm_type.size)
+
+        if x.dtype == np.uint8 and self.gemm_type.size == 4 and x.shape[axis] % 4 == 0:
+            strides = list(x.strides)
+            strides[axis] = FLOAT
+            return x._replace(shape=tuple(shape), strides=tuple(strides), dtype=FLOAT32)
+        x = dense_along(builder, converted(builder, x, FLOAT32), axis)
 
         def narrow() -> View:
             y, offset = builder.temporary(tuple(shape), order), self.offset or builder.numbers(0)
@@ -74,7 +82,7 @@ class Narrowing(NamedTuple):
 
 
 def narrowing_for(
-    builder: PlanBuilder, x: Value, weights: Matrices, shape: tuple[int, int, int, int]
+    builder: CpuBuilder, x: Value, weights: Matrices, shape: tuple[int, int, int, int]
 ) -> Narrowing | None:
     """For a product of floats, with weights of this shape: integers if both sides are quantised, or else as asked."""
     groups, taps, depth, columns = shape
@@ -82,12 +90,12 @@ def narrowing_for(
         return None
     if taps * depth <= MAX_INTEGER_DEPTH and (narrowing := _quantized(builder, x, weights)):
         return narrowing
-    if builder.resources.precision == "bf16":
+    if builder.precision == "bf16":
         return Narrowing(GemmType("bfloat16"), _panels(builder, weights, "bfloat16"))
     return None
 
 
-def _quantized(builder: PlanBuilder, x: Value, weights: Matrices) -> Narrowing | None:
+def _quantized(builder: CpuBuilder, x: Value, weights: Matrices) -> Narrowing | None:
     if not (quantization := _quantization_of(builder, x)):
         return None
     scale, zero = quantization
@@ -103,7 +111,7 @@ def _quantized(builder: PlanBuilder, x: Value, weights: Matrices) -> Narrowing |
     return integer_narrowing(builder, whole, zero, products)._replace(scale=scale, offset=zero)
 
 
-def _quantization_of(builder: PlanBuilder, x: Value) -> tuple[float, View] | None:
+def _quantization_of(builder: CpuBuilder, x: Value) -> tuple[float, View] | None:
     """The scale and the zero point, if all the elements were dequantised with the same ones."""
     pending, seen, found = [x], {x}, set()
     while pending:
@@ -113,22 +121,27 @@ def _quantization_of(builder: PlanBuilder, x: Value) -> tuple[float, View] | Non
             pending += [part for part in parts if part not in seen]
             seen.update(parts)
         elif source and source.op == "DequantizeLinear" and (function := expression(builder, source)):
-            found.add((function[2], zero_point_of(builder, source.operands[0], function[3])))
+            zero_point = function[3][1] if isinstance(function[3], tuple) else function[3]
+            found.add((function[2], zero_point_of(builder, source.operands[0], zero_point)))
         else:
             return None
     scale, zero = found.pop()
     return (scale, zero) if not found and isinstance(scale, float) and 0 < scale < np.inf and zero else None
 
 
-def zero_point_of(builder: PlanBuilder, x: Value, zero_point: Value | float) -> View | None:
+def zero_point_of(builder: CpuBuilder, x: Value, zero_point: Value | float) -> View | None:
     """That of an 8-bit tensor, once it counts from 0 to 255."""
     lowest = np.iinfo(builder.type(x).dtype or np.uint8).min
     if not isinstance(zero_point, Value):
         return builder.numbers(zero_point - lowest)
-    return builder.view(zero_point) if lowest == 0 and builder.is_at_hand(zero_point) else None
+    return (
+        converted(builder, builder.view(zero_point), FLOAT32)
+        if lowest == 0 and builder.is_at_hand(zero_point)
+        else None
+    )
 
 
-def integer_narrowing(builder: PlanBuilder, weights: Matrices, zero_point: View, scale: View) -> Narrowing:
+def integer_narrowing(builder: CpuBuilder, weights: Matrices, zero_point: View, scale: View) -> Narrowing:
     """For whole weights, in the narrowest cells that hold them and that this CPU has an instruction for."""
     low, high = _read(weights.packed(builder, "range", lambda w: np.array([w.min(), w.max()])))
     fits = {"int8": low >= -128 and high <= 127, "int7": low >= -64 and high <= 64}
@@ -137,7 +150,7 @@ def integer_narrowing(builder: PlanBuilder, weights: Matrices, zero_point: View,
     return Narrowing(GemmType(kind, (zero_point, totals, scale)), _panels(builder, weights, KINDS[kind][0]))
 
 
-def _panels(builder: PlanBuilder, weights: Matrices, dtype: str) -> View:
+def _panels(builder: CpuBuilder, weights: Matrices, dtype: str) -> View:
     width = builder.tile.width
     return weights.packed(builder, (dtype, width), lambda w: panels(_in_cells(w, dtype), width))
 

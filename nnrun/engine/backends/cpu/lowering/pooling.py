@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from nnrun.engine.backends.cpu.lowering.builder import CpuBuilder
 from nnrun.engine.backends.cpu.lowering.elementwise import dense_along
 from nnrun.engine.backends.cpu.lowering.epilogue import Epilogue, per_channel
 from nnrun.engine.backends.cpu.lowering.sliding import slide
 from nnrun.engine.plan.views import View, ending_with, merged_axes, with_shape
-from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.engine.planning.fusion import Fusion
 from nnrun.graph import Array, Node
 from nnrun.ops.nn.pooling import cells_counted
@@ -19,13 +19,13 @@ REDUCTIONS = ("GlobalAveragePool", "GlobalMaxPool", "ReduceMax", "ReduceMean", "
 MAX_SUM = 1 << 16
 
 
-def pool_geometry(builder: PlanBuilder, node: Node) -> list[Window] | None:
+def pool_geometry(builder: CpuBuilder, node: Node) -> list[Window] | None:
     """None for windows that the kernels cannot take."""
     axes = windows(builder.shape(node.operands[0])[2:], node.attributes["kernel_shape"], **node.attributes)
     return axes if len(axes) <= 2 and all(axis.before >= 0 and axis.after >= 0 for axis in axes) else None
 
 
-def pool(builder: PlanBuilder, fusion: Fusion) -> str | None:
+def pool(builder: CpuBuilder, fusion: Fusion) -> str | None:
     node, x, axes = fusion.first, fusion.input, pool_geometry(builder, fusion.first)
     if axes is None:
         return None
@@ -38,20 +38,21 @@ def pool(builder: PlanBuilder, fusion: Fusion) -> str | None:
     )
 
 
-def reduced_axes(builder: PlanBuilder, node: Node) -> list[int]:
+def reduced_axes(builder: CpuBuilder, node: Node) -> list[int]:
     """Empty if they are not known, or if there are none."""
     rank = len(builder.shape(node.operands[0]))
     if node.op.startswith("Global"):
         return list(range(2, rank))
-    if len(node.operands) < 2 or not builder.is_constant(node.operands[1]):
+    if not builder.is_constant(*node.operands[1:]):
         return []
-    return sorted({axis % rank for axis in builder.array(node.operands[1]).ravel().tolist()})
+    given = [axis % rank for axes in node.operands[1:] for axis in builder.array(axes).ravel().tolist()]
+    return sorted(set(given)) if given or node.attributes["noop_with_empty_axes"] else list(range(rank))
 
 
-def reduce_across(builder: PlanBuilder, fusion: Fusion) -> str | None:
+def reduce_across(builder: CpuBuilder, fusion: Fusion) -> str | None:
     """As one window over the reduced axes, with the innermost axis for channels and all others for the batch."""
     node, reduced = fusion.first, reduced_axes(builder, fusion.first)
-    if not reduced or fusion.input not in builder.views:  # what Python holds, NumPy reduces without a copy
+    if not reduced or not builder.is_in_buffer(fusion.input):  # then NumPy reduces it without a copy
         return None
     x = builder.view(fusion.input)
     inner, cells = x.order[-1], math.prod(x.shape[axis] for axis in reduced)
@@ -74,7 +75,7 @@ def reduce_across(builder: PlanBuilder, fusion: Fusion) -> str | None:
     return _fold(builder, node, source, y, axes, [factor, 1])
 
 
-def _fold(builder: PlanBuilder, node: Node, x: View, y: View, axes: list[Window], factors: list[Array | float]) -> str:
+def _fold(builder: CpuBuilder, node: Node, x: View, y: View, axes: list[Window], factors: list[Array | float]) -> str:
     kernel, start = ("maximum", -math.inf) if "Max" in node.op else ("weighted_sum", 0)
     epilogue, ones = Epilogue(per_channel(builder, start, x.shape[1])), per_channel(builder, 1, x.shape[1])
     slide(builder, kernel, x, y, axes, epilogue, ones, factors=factors)

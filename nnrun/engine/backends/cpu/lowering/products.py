@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nnrun.engine.backends.cpu.layout import SCRATCH
+from nnrun.engine.backends.cpu.lowering.builder import CpuBuilder
 from nnrun.engine.backends.cpu.lowering.epilogue import Epilogue
-from nnrun.engine.backends.cpu.threads import SCRATCH
 from nnrun.engine.plan.memory import ceil_div
-from nnrun.engine.plan.views import FLOAT, Ints, View, loop_nest
-from nnrun.engine.planning.builder import PlanBuilder
-from nnrun.graph import Array
+from nnrun.engine.plan.views import FLOAT, View, loop_nest
+from nnrun.graph import Array, Ints
 
 #: Bytes of A that a task keeps in the second-level cache while panels of B pass by.
 A_BLOCK = 192 << 10
@@ -21,6 +21,8 @@ BLOCK_TILES = 16, 42
 TASKS_PER_THREAD = 12
 #: The most operations that are not worth sharing between threads.
 MIN_TASK = 1 << 16
+#: Likewise in bytes of B, for products of few rows; and the bytes that second-level caches may hold between runs.
+MIN_FLAT_TASK, CACHED = 128 << 10, 4 << 20
 #: A task lists where its rows lie in the thread's scratch memory: 8 bytes each for A, C and the residual.
 MAX_TASK_ROWS = SCRATCH // 32
 
@@ -77,7 +79,7 @@ def panels(matrices: Array, width: int) -> Array:
 
 
 def gemm(
-    builder: PlanBuilder,
+    builder: CpuBuilder,
     a: View,
     b: View,
     c: View,
@@ -97,12 +99,13 @@ def gemm(
     """
     batches = batches or Batches()
     count, height, steps = math.prod(batches.shape), math.prod(rows.shape), len(taps) * depth
-    block_rows, block_columns = _blocks(builder, count, height, columns, steps)
+    is_flat = gemm_type.size == 1 and 2 * height <= builder.tile.rows
+    block_rows, block_columns = (_flat_blocks if is_flat else _blocks)(builder, count, height, columns, steps)
     if row_count is not None:
         block_rows = height
     assert block_rows <= MAX_TASK_ROWS
-    builder.call(
-        f"gemm.{gemm_type.kind}",
+    builder.launch(
+        f"{'gemv' if is_flat else 'gemm'}.{gemm_type.kind}",
         tasks=count * ceil_div(height, block_rows) * ceil_div(columns, block_columns),
         flops=2 * count * height * columns * steps,
         a=a,
@@ -126,7 +129,14 @@ def gemm(
     )
 
 
-def _blocks(builder: PlanBuilder, count: int, rows: int, columns: int, steps: int) -> tuple[int, int]:
+def _flat_blocks(builder: CpuBuilder, count: int, rows: int, columns: int, steps: int) -> tuple[int, int]:
+    """The time goes into reading B. Few tasks let each thread find its own part in its own cache, run after run."""
+    size, width = count * columns * steps * FLOAT, builder.tile.width
+    tasks = min(size * rows // MIN_FLAT_TASK + 1, builder.threads * (1 if size < CACHED else 4))
+    return rows, ceil_div(ceil_div(columns, width), ceil_div(tasks, count)) * width
+
+
+def _blocks(builder: CpuBuilder, count: int, rows: int, columns: int, steps: int) -> tuple[int, int]:
     """The rows and columns of a task: few enough rows for the cache, and enough tasks for the threads."""
     tile, (fewest, most) = builder.tile, BLOCK_TILES
     panel_count, tile_count = ceil_div(columns, tile.width), ceil_div(rows, tile.rows)

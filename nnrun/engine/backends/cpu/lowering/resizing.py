@@ -2,15 +2,16 @@
 
 import numpy as np
 
+from nnrun.engine.backends.cpu.lowering.builder import CpuBuilder
 from nnrun.engine.backends.cpu.lowering.elementwise import dense_along, share_of
 from nnrun.engine.plan.memory import ceil_div
-from nnrun.engine.plan.views import FLOAT, Ints, View, ending_with, loop_nest, merged_axes
-from nnrun.engine.planning.builder import PlanBuilder
+from nnrun.engine.plan.views import FLOAT, View, ending_with, loop_nest, merged_axes
 from nnrun.engine.planning.fusion import Fusion
+from nnrun.graph import Ints
 from nnrun.ops.vision.resizing import Resampling, resamplings
 
 
-def resize(builder: PlanBuilder, fusion: Fusion) -> str | None:
+def resize(builder: CpuBuilder, fusion: Fusion) -> str | None:
     node, x = fusion.first, fusion.input
     if not builder.is_constant(*node.inputs[1:]):
         return None
@@ -31,7 +32,7 @@ def resize(builder: PlanBuilder, fusion: Fusion) -> str | None:
     return "resize"
 
 
-def _blend(builder: PlanBuilder, x: View, y: View, step: Resampling, order: Ints) -> View:
+def _blend(builder: CpuBuilder, x: View, y: View, step: Resampling, order: Ints) -> View:
     weights = step.weights.astype(np.float32).view(np.int32)
     taps = np.stack([step.indices * x.strides[step.axis], weights], -1).astype(np.int64)
     axes = merged_axes(
@@ -44,7 +45,7 @@ def _blend(builder: PlanBuilder, x: View, y: View, step: Resampling, order: Ints
     length = axes.pop(0)[0] if axes and axes[0][1:] == [FLOAT, FLOAT, 0] else 1
     rows = y.size // length
     share = share_of(rows, length * taps.shape[1], builder.threads)
-    builder.call(
+    builder.launch(
         "rows.blend",
         tasks=ceil_div(rows, share),
         flops=16 * y.size * taps.shape[1],

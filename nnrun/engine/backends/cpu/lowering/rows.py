@@ -3,24 +3,28 @@
 import math
 from typing import Any
 
+from nnrun.engine.backends.cpu.lowering.builder import CpuBuilder
 from nnrun.engine.backends.cpu.lowering.elementwise import dense_along, share_of
 from nnrun.engine.backends.cpu.lowering.epilogue import per_channel
 from nnrun.engine.backends.cpu.lowering.pooling import MAX_SUM, reduced_axes
 from nnrun.engine.plan.memory import ceil_div
 from nnrun.engine.plan.views import View, ending_with, loop_nest, with_shape
-from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.engine.planning.fusion import Fusion
 
 #: Each lane of a vector sums its own part of a row.
 MAX_ROW = 16 * MAX_SUM
 
 
-def along_rows(builder: PlanBuilder, kernel: str, views: list[View], row_count: Any = None, **arguments: Any) -> None:
+def row_share(builder: CpuBuilder, x: View) -> int:
+    """The rows of each task."""
+    return share_of(x.size // x.shape[-1], x.shape[-1] * 4, builder.threads)
+
+
+def along_rows(builder: CpuBuilder, kernel: str, views: list[View], row_count: Any = None, **arguments: Any) -> None:
     """Call a row kernel on its operands, x and y first, whose last axis is the row."""
     *shape, length = views[0].shape
-    rows = math.prod(shape)
-    share = share_of(rows, length * 4, builder.threads)
-    builder.call(
+    rows, share = math.prod(shape), row_share(builder, views[0])
+    builder.launch(
         kernel,
         tasks=ceil_div(rows, share),
         flops=32 * rows * length,
@@ -34,7 +38,7 @@ def along_rows(builder: PlanBuilder, kernel: str, views: list[View], row_count: 
     )
 
 
-def softmax(builder: PlanBuilder, fusion: Fusion) -> str | None:
+def softmax(builder: CpuBuilder, fusion: Fusion) -> str | None:
     node, axis = fusion.first, fusion.first.attributes["axis"]
     if builder.shape(fusion.input)[axis] > MAX_ROW:
         return None
@@ -46,7 +50,7 @@ def softmax(builder: PlanBuilder, fusion: Fusion) -> str | None:
     return "softmax"
 
 
-def layer_norm(builder: PlanBuilder, fusion: Fusion) -> str | None:
+def layer_norm(builder: CpuBuilder, fusion: Fusion) -> str | None:
     node, (x, *affine) = fusion.first, fusion.first.operands
     rank, length = len(builder.shape(x)), builder.shape(x)[-1]
     if node.attributes["axis"] not in (-1, rank - 1) or len(node.outputs) > 1 or not builder.is_static_f32(*affine):
@@ -61,7 +65,7 @@ def layer_norm(builder: PlanBuilder, fusion: Fusion) -> str | None:
     return "layer norm"
 
 
-def mean(builder: PlanBuilder, fusion: Fusion) -> str | None:
+def mean(builder: CpuBuilder, fusion: Fusion) -> str | None:
     node, shape = fusion.first, builder.shape(fusion.input)
     if node.op != "ReduceMean" or reduced_axes(builder, node) != [len(shape) - 1] or shape[-1] > MAX_SUM:
         return None

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nnrun.engine.backends.cpu.lowering.builder import CpuBuilder
 from nnrun.engine.backends.cpu.lowering.elementwise import share_of
 from nnrun.engine.backends.cpu.lowering.epilogue import Epilogue
 from nnrun.engine.plan.memory import ceil_div
 from nnrun.engine.plan.views import FLOAT, View, loop_nest, with_shape
-from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.graph import Array
 from nnrun.ops.nn.windows import Window
 
@@ -16,7 +16,7 @@ ONE_CELL = Window(size=1, kernel=1, stride=1, dilation=1, before=0, after=0, cou
 
 
 def slide(
-    builder: PlanBuilder,
+    builder: CpuBuilder,
     kernel: str,
     x: View,
     y: View,
@@ -46,7 +46,7 @@ def slide(
     inner = np.flatnonzero(column_list[:, 2] == across.kernel)
     part, (first_row, row_count) = channels * FLOAT, band or (0, rows)
     row_list = _cells_inside(down, x.strides[2], cell_pitch * across.kernel, factors[0])
-    builder.call(
+    builder.launch(
         f"windows.{kernel}",
         tasks=batch * parts * ceil_div(rows, block_rows),
         flops=8 * batch * parts * rows * work,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nnrun.engine.backends.cpu.lowering.builder import CpuBuilder
 from nnrun.engine.backends.cpu.lowering.elementwise import copy, dense_along, fill_around
 from nnrun.engine.backends.cpu.lowering.epilogue import Epilogue, epilogue_of
 from nnrun.engine.backends.cpu.lowering.narrow import Matrices, Narrowing, narrowing_for
@@ -13,9 +14,8 @@ from nnrun.engine.backends.cpu.lowering.products import FLOATS, Batches, GemmTyp
 from nnrun.engine.backends.cpu.lowering.sliding import slide
 from nnrun.engine.plan.memory import rounded_up
 from nnrun.engine.plan.views import FLOAT, View, ending_with
-from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.engine.planning.fusion import Fusion, is_depthwise
-from nnrun.engine.planning.placement import Margins, margins_of
+from nnrun.engine.planning.placement import Margins, framed, margins_of
 from nnrun.graph import Array, Node, Value
 from nnrun.ops.nn.transposed_convolution import transposed_windows
 from nnrun.ops.nn.windows import Window, windows
@@ -24,7 +24,7 @@ from nnrun.ops.nn.windows import Window, windows
 MAX_LANES = 16
 
 
-def geometry(builder: PlanBuilder, node: Node) -> list[Window] | None:
+def geometry(builder: CpuBuilder, node: Node) -> list[Window] | None:
     """None for a convolution whose weights cannot be packed beforehand, or that crops its input."""
     x, w = node.operands[:2]
     if not builder.is_static_f32(*node.inputs) or not builder.is_constant(*node.inputs[1:]):
@@ -34,14 +34,14 @@ def geometry(builder: PlanBuilder, node: Node) -> list[Window] | None:
     return axes if all(axis.before >= 0 for axis in axes) else None
 
 
-def image_output(builder: PlanBuilder, fusion: Fusion) -> tuple[View, Epilogue]:
+def image_output(builder: CpuBuilder, fusion: Fusion) -> tuple[View, Epilogue]:
     result = fusion.result
     shape = builder.shape(result)
     epilogue = epilogue_of(builder, fusion, shape[1])
     return builder.output(result, ending_with(1, len(shape))), epilogue
 
 
-def depthwise(builder: PlanBuilder, fusion: Fusion) -> str | None:
+def depthwise(builder: CpuBuilder, fusion: Fusion) -> str | None:
     axes = geometry(builder, fusion.first) if is_depthwise(builder, fusion.first) else None
     if axes is None or len(axes) > 2:
         return None
@@ -51,7 +51,7 @@ def depthwise(builder: PlanBuilder, fusion: Fusion) -> str | None:
     return "depthwise"
 
 
-def direct(builder: PlanBuilder, fusion: Fusion) -> str | None:
+def direct(builder: CpuBuilder, fusion: Fusion) -> str | None:
     axes = geometry(builder, fusion.first)
     if axes is None:
         return None
@@ -65,19 +65,19 @@ def direct(builder: PlanBuilder, fusion: Fusion) -> str | None:
     return gemm_type.naming(f"direct {builder.tile}")
 
 
-def with_margins(builder: PlanBuilder, value: Value, margins: Margins) -> View:
+def with_margins(builder: CpuBuilder, value: Value, margins: Margins) -> View:
     """The input channels-last, with zeros around it. Often its producer has left room for them."""
     x = builder.view(value)
     if all(max(pair) <= 0 for pair in margins):
         return dense_along(builder, x, 1)
-    frame, inside = builder.placement.frame(value, margins)
+    frame, inside = builder.placement.frame(value, margins) or framed(x.shape, margins, ending_with(1, len(x.shape)))
     if inside != x:
         copy(builder, x, inside)
     fill_around(builder, frame, inside.shape, [0, 0, *(before for before, _ in margins)])
     return frame
 
 
-def depthwise_weights(builder: PlanBuilder, fusion: Fusion) -> tuple[View, int]:
+def depthwise_weights(builder: CpuBuilder, fusion: Fusion) -> tuple[View, int]:
     """A row of channels for each cell of the kernel, and the rows' pitch."""
     w, channels = fusion.first.operands[1], builder.shape(fusion.input)[1]
     pitch = rounded_up(channels, MAX_LANES)
@@ -87,12 +87,12 @@ def depthwise_weights(builder: PlanBuilder, fusion: Fusion) -> tuple[View, int]:
     return view, pitch * FLOAT
 
 
-def filter_panels(builder: PlanBuilder, fusion: Fusion) -> View:
+def filter_panels(builder: CpuBuilder, fusion: Fusion) -> View:
     w, groups, width = fusion.first.operands[1], fusion.first.attributes["group"], builder.tile.width
     return builder.packed(("filters", groups, width), [w], lambda w: by_group(w, groups, width))
 
 
-def filter_narrowing(builder: PlanBuilder, fusion: Fusion) -> Narrowing | None:
+def filter_narrowing(builder: CpuBuilder, fusion: Fusion) -> Narrowing | None:
     w, groups = fusion.first.operands[1], fusion.first.attributes["group"]
     filters, depth, *kernel = builder.shape(w)
     by_filter = groups, filters // groups, depth, math.prod(kernel)
@@ -106,7 +106,7 @@ def by_group(w: Array, groups: int, width: int) -> Array:
 
 
 def convolve(
-    builder: PlanBuilder,
+    builder: CpuBuilder,
     x: View,
     weights: View,
     y: View,

@@ -4,19 +4,19 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from nnrun.engine.backends.cpu.lowering.builder import CpuBuilder
 from nnrun.engine.backends.cpu.lowering.conv.convolution import filter_narrowing
 from nnrun.engine.backends.cpu.lowering.elementwise import share_of
 from nnrun.engine.backends.cpu.lowering.epilogue import Epilogue, per_channel
 from nnrun.engine.backends.cpu.lowering.products import Batches, even_rows, gemm
 from nnrun.engine.plan.memory import ceil_div, rounded_up
-from nnrun.engine.plan.views import FLOAT, Ints, View
-from nnrun.engine.planning.builder import PlanBuilder
+from nnrun.engine.plan.views import FLOAT, View
 from nnrun.engine.planning.fusion import Fusion
-from nnrun.graph import format_shape
+from nnrun.graph import Ints, format_shape
 
 #: With fewer patches, fetching the larger weights takes longer than the arithmetic saved. That depends on the cells
 #: that a direct convolution would have: int8 does four products for the price of one, which is all the method saves.
@@ -25,12 +25,19 @@ MIN_PATCHES = {"float32": 6, "bfloat16": 24, "int16": 24, "int7": 24, "int8": ma
 BANDED_WEIGHTS = 1 << 20
 
 
-def can_transform(builder: PlanBuilder, fusion: Fusion) -> bool:
-    return not any(builder.shape(value)[1] % builder.tile.lanes for value in (fusion.input, fusion.result))
+class Knob(NamedTuple):
+    """Whether the method is to run "banded", "whole" or not at all: "no". The usual form comes first."""
+
+    name: str
+    forms: tuple[str, ...]
 
 
-def chosen_form(builder: PlanBuilder, fusion: Fusion, saves: bool, patches: int, weight_bytes: int) -> str:
-    """One of "banded", "whole" and "no". `saves` says whether the method takes enough less arithmetic."""
+def can_transform(builder: CpuBuilder, fusion: Fusion) -> bool:
+    return all(builder.shape(value)[1] >= builder.tile.lanes for value in (fusion.input, fusion.result))
+
+
+def knob_for(builder: CpuBuilder, fusion: Fusion, saves: bool, patches: int, weight_bytes: int) -> Knob:
+    """`saves` says whether the method takes enough less arithmetic."""
     narrowing = filter_narrowing(builder, fusion) if saves else None
     if not saves or patches < MIN_PATCHES[narrowing.gemm_type.kind if narrowing else "float32"]:
         usual = "no"
@@ -39,44 +46,46 @@ def chosen_form(builder: PlanBuilder, fusion: Fusion, saves: bool, patches: int,
     else:
         usual = "whole"
     x, w = map(builder.shape, fusion.first.operands[:2])
-    knob = f"winograd for {format_shape(x)} to {w[0]}" + (f", kernel {w[2]}" if len(w) == 3 else "")
-    return builder.choose(knob, *dict.fromkeys([usual, "banded", "whole", "no"]))
+    name = f"winograd for {format_shape(x)} to {w[0]}" + (f", kernel {max(w[2:])}" if w[2:] != (3, 3) else "")
+    return Knob(name, tuple(dict.fromkeys([usual, "banded", "whole", "no"])))
 
 
 @dataclass
 class Band:
     """Up to `size` patches. In a chain, `first` and `count` have a number for each task."""
 
-    builder: PlanBuilder
+    builder: CpuBuilder
     size: int
     first: Any
     count: Any
 
     def matrices(self, points: int, channels: int, spare: int = 0) -> View:
-        """One more cache line each keeps them from competing for the same places in the cache."""
-        return self.builder.temporary((points, (self.size + spare) * channels + 16))
+        """With rows of whole vectors. One more cache line each keeps them from competing for places in the cache."""
+        rows, pitch = self.size + spare, rounded_up(channels, self.builder.tile.lanes)
+        whole = self.builder.temporary((points, rows * pitch + 16))
+        return whole._replace(shape=(points, rows, channels), strides=(whole.strides[0], pitch * FLOAT, FLOAT))
 
-    def transform(self, kernel: str, matrices: View, channels: int, spare: int = 0, **arguments: Any) -> None:
-        size, work = self.size + spare, matrices.shape[0] * channels
-        share = share_of(size, work, self.builder.threads)
-        arguments |= {"first": self.first, "patches": self.count + spare, "share": share, "plane": matrices.strides[0]}
-        tasks = ceil_div(size, share)
-        self.builder.call(kernel, tasks, 14 * size * work, matrices=matrices, channels=channels, **arguments)
+    def transform(self, kernel: str, matrices: View, **arguments: Any) -> None:
+        (points, size, channels), (plane, pitch, _) = matrices.shape, matrices.strides
+        share = share_of(size, points * channels, self.builder.threads)
+        arguments |= {"first": self.first, "patches": self.count + size - self.size, "share": share}
+        arguments |= {"matrices": matrices, "plane": plane, "pitch": pitch, "channels": channels}
+        self.builder.launch(kernel, ceil_div(size, share), 14 * matrices.size, **arguments)
 
-    def multiply(
-        self, inputs: View, weights: View, products: View, groups: int, depth: int, columns: int, taps: Ints = (0,)
-    ) -> None:
+    def multiply(self, inputs: View, weights: View, products: View, groups: int, taps: Ints = (0,)) -> None:
         """One product for each point and group."""
-        matrix = len(taps) * depth * rounded_up(columns, self.builder.tile.width) * FLOAT
+        depth, columns, tile = inputs.shape[2] // groups, products.shape[2] // groups, self.builder.tile
+        matrix = len(taps) * depth * rounded_up(columns, tile.width) * FLOAT
         a, c = (inputs.strides[0], depth * FLOAT), (products.strides[0], columns * FLOAT)
         points = Batches([inputs.shape[0], groups], a=a, c=c, residual=c, b=[groups * matrix, matrix], bias=[0, 0])
-        rows = even_rows(self.size, groups * depth * FLOAT, groups * columns * FLOAT)
+        rows = even_rows(self.size, inputs.strides[1], products.strides[1])
+        columns = rounded_up(columns, tile.lanes) if groups == 1 else columns  # quicker than masking the spare ones
         epilogue = Epilogue(per_channel(self.builder, 0, columns))
         gemm(self.builder, inputs, weights, products, epilogue, rows, columns, depth, points, taps=taps)
 
 
 @contextmanager
-def bands_of(builder: PlanBuilder, patches: int, size: int | None) -> Iterator[Band]:
+def bands_of(builder: CpuBuilder, patches: int, size: int | None) -> Iterator[Band]:
     """Chain the calls inside for each band of this size. With None, the threads share each call for all patches."""
     if size is None:
         yield Band(builder, patches, 0, patches)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nnrun.engine.backends.cpu.lowering.builder import CpuBuilder
 from nnrun.engine.backends.cpu.lowering.conv.convolution import (
     by_group,
     convolve,
@@ -22,11 +23,10 @@ from nnrun.engine.backends.cpu.lowering.conv.convolution import (
 )
 from nnrun.engine.backends.cpu.lowering.epilogue import Epilogue, epilogue_of
 from nnrun.engine.plan.memory import ceil_div
-from nnrun.engine.plan.views import FLOAT, Ints, View, ending_with
-from nnrun.engine.planning.builder import PlanBuilder
+from nnrun.engine.plan.views import FLOAT, View, ending_with
 from nnrun.engine.planning.fusion import Fusion
 from nnrun.engine.planning.placement import margins_of
-from nnrun.graph import Array, format_shape
+from nnrun.graph import Array, Ints, format_shape
 from nnrun.ops.nn.windows import Window
 
 #: Longer runs save little more, and their weights keep growing.
@@ -46,7 +46,7 @@ class Packing(NamedTuple):
     cells: tuple[Ints, ...]
 
 
-def thin(builder: PlanBuilder, fusion: Fusion) -> str | None:
+def thin(builder: CpuBuilder, fusion: Fusion) -> str | None:
     node, axes, shape = fusion.first, geometry(builder, fusion.first), builder.shape(fusion.result)
     if axes is None or node.attributes["group"] > 1 or axes[-1].dilation > 1 or axes[-1].kernel <= axes[-1].stride:
         return None
@@ -66,7 +66,7 @@ def thin(builder: PlanBuilder, fusion: Fusion) -> str | None:
     return f"thin {builder.tile}"
 
 
-def transposed(builder: PlanBuilder, fusion: Fusion) -> str | None:
+def transposed(builder: CpuBuilder, fusion: Fusion) -> str | None:
     """Outputs that are a stride apart meet the same cells of the kernel, so each such phase is a plain convolution.
 
     The windows are those of the convolution that this one undoes: `size` is the output's, and `count` the input's.
@@ -84,7 +84,7 @@ def transposed(builder: PlanBuilder, fusion: Fusion) -> str | None:
     return f"transposed {builder.tile}"
 
 
-def _output(builder: PlanBuilder, fusion: Fusion, length: int) -> tuple[View, Epilogue, int]:
+def _output(builder: CpuBuilder, fusion: Fusion, length: int) -> tuple[View, Epilogue, int]:
     """The last is the length of a run: as wanted, or 1 where pixels have gaps between them."""
     shape = builder.shape(fusion.result)
     epilogue = epilogue_of(builder, fusion, shape[1] * length)
@@ -123,7 +123,7 @@ def _within(cells: Array, kernel: int) -> tuple[Ints, ...]:
 
 
 def _convolve(
-    builder: PlanBuilder, fusion: Fusion, x: View, y: View, epilogue: Epilogue, axes: Sequence[Packing]
+    builder: CpuBuilder, fusion: Fusion, x: View, y: View, epilogue: Epilogue, axes: Sequence[Packing]
 ) -> None:
     def in_packs(view: View) -> View:
         for axis, packing in enumerate(axes, 2):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nnrun.engine.backends.cpu.lowering.builder import CpuBuilder
 from nnrun.engine.backends.cpu.lowering.conv.convolution import (
     convolve,
     depthwise_weights,
@@ -20,7 +21,6 @@ from nnrun.engine.backends.cpu.lowering.products import MAX_TASK_ROWS
 from nnrun.engine.backends.cpu.lowering.sliding import ONE_CELL, slide
 from nnrun.engine.plan.memory import ceil_div
 from nnrun.engine.plan.views import FLOAT, View, ending_with
-from nnrun.engine.planning.builder import PlanBuilder
 from nnrun.engine.planning.fusion import Fusion, Separable
 from nnrun.graph import Array, format_shape
 from nnrun.ops.nn.windows import Window
@@ -49,7 +49,7 @@ class Bands(NamedTuple):
         return Bands(tops, ends - tops)
 
 
-def separable(builder: PlanBuilder, fusion: Fusion) -> str | None:
+def separable(builder: CpuBuilder, fusion: Fusion) -> str | None:
     assert isinstance(fusion, Separable)
     expand, middle, last, is_pooled = fusion.expand, fusion.depthwise, fusion.last, fusion.last.first.op == "MaxPool"
     axes, last_axes = geometry(builder, middle.first), (pool_geometry if is_pooled else geometry)(builder, last.first)
@@ -98,7 +98,7 @@ def separable(builder: PlanBuilder, fusion: Fusion) -> str | None:
     return f"{'pooled' if is_pooled else 'bottleneck' if expand else 'separable'} {builder.tile}"
 
 
-def _band(builder: PlanBuilder, fusion: Separable, down: Window, last: Window) -> tuple[int, bool]:
+def _band(builder: CpuBuilder, fusion: Separable, down: Window, last: Window) -> tuple[int, bool]:
     """Rows of the result for each task, and whether that is likely to beat running the parts one by one."""
     batch, channels, height, width = builder.shape(fusion.depthwise.result)
     if fusion.expand:

@@ -1,0 +1,34 @@
+"""What Sessions of one Model share, and the programs that each makes of it."""
+
+from collections.abc import Collection, Mapping, MutableMapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from nnrun.engine.planning.builder import Resources
+from nnrun.engine.runtime.engine import Engine
+from nnrun.engine.runtime.program import Program
+from nnrun.graph import Array, Graph
+from nnrun.transforms.structure import prune
+
+
+@dataclass
+class Prepared:
+    """The rewritten graph, and its weights as routines have packed them."""
+
+    graph: Graph
+    packed: MutableMapping[Any, Array] = field(default_factory=dict)
+
+
+def prepare(graph: Graph, fusion: bool, kept: Collection[str] = ()) -> Prepared:
+    from nnrun.engine.passes.rewrites import rewritten  # which a model from the cache never needs
+
+    return Prepared(rewritten(graph, fusion, frozenset(kept)))
+
+
+def compiled(engine: Engine, prepared: Prepared, choices: Mapping[str, str]) -> Program:
+    resources = Resources(engine.backend, engine.settings.fusion, prepared.packed, choices, engine.custom)
+    return Program(prepared.graph, resources, engine)
+
+
+def interpreted(engine: Engine, graph: Graph) -> Program:
+    return Program(prune(graph), Resources(), engine)
