@@ -84,5 +84,5 @@ def guard_buffers(patch, sides):
     patch(memory, "aligned_zeros", zeros)
     patch(threads, "aligned_zeros", zeros)
     patch(program, "result_array", result_array)
-    patch(bound, "result_array", result_array)
+    patch(bound.BoundCall, "suits", lambda *_: False)  # so that each run gets new pages
     return guarded_copy

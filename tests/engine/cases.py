@@ -276,6 +276,8 @@ CASES = {
         "planes": (op("GlobalMaxPool"), [(2, 3, 9, 11)]),
         "mean": (op("ReduceMean", [1, 2]), [(2, 3, 4)]),
         "product": (op("ReduceProd", [-1]), [(4, 5)]),
+        "pairs": (lambda g, x: g.ReduceSumSquare(as_type(g, x, "float64"), [-1], keepdims=0), [(5, 41, 2)]),
+        "few": (op("ReduceMin", [1]), [(2, 3, 19)]),
         "norm": (op("ReduceL2", [1]), [(3, 70)]),
         "integers": (lambda g, x: g.ReduceSum(as_type(g, x, "int32"), [0]), [(7, 3)]),
         "any": (lambda g, x: g.ReduceMax(g.Greater(x, 1.0), [1]), [(9, 4)]),

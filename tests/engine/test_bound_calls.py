@@ -69,7 +69,7 @@ def test_kernels_write_straight_to_the_caller_s_buffer(monkeypatch):
     call = BoundCall.__call__
     monkeypatch.setattr(BoundCall, "__call__", lambda *arguments: written.append(call(*arguments)) or written[-1])
     assert_right(session.run({"x": -X}, into={"y0": buffer}), -X)
-    assert written[0][0] is buffer
+    assert written[0]["y0"] is buffer
 
 
 def test_buffers_that_overlap_do_not_spoil_each_other_s_results():

@@ -1,6 +1,7 @@
 """Output buffers that the caller owns."""
 
 from collections.abc import Mapping, Sequence
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -27,11 +28,11 @@ def apart_from(buffers: dict[str, Array | None], feed: list[Data]) -> list[Data]
     return [x.copy() if is_at_risk(x) else x for x in feed] if targets else feed
 
 
-def separate(buffers: dict[str, Array | None]) -> list[Array | None]:
+def separate(buffers: dict[str, Array | None]) -> dict[str, Array]:
     """For kernels to write to: the buffers that overlap no other, since a later kernel may read what one holds."""
-    given = [(name, buffer) for name, buffer in buffers.items() if buffer is not None]
-    shared = {name for name, a in given for other, b in given if name != other and np.may_share_memory(a, b)}
-    return [None if name in shared else buffer for name, buffer in buffers.items()]
+    given = {name: buffer for name, buffer in buffers.items() if buffer is not None}
+    shared = {name for name, other in permutations(given, 2) if np.may_share_memory(given[name], given[other])}
+    return {name: buffer for name, buffer in given.items() if name not in shared}
 
 
 def fill(buffers: dict[str, Array | None], results: list[Data]) -> list[Data]:

@@ -60,8 +60,8 @@ class Session:
         self._trust_kernels = trust_kernels
         self._choices = self._tuned_choices()
         self._programs = LruCache[Program]()
-        #: The outputs that were last asked for, and their names and program.
-        self._last: tuple[tuple[str, ...] | None, tuple[str, ...], Program] | None = None
+        #: The outputs that were last asked for, and their program.
+        self._last: tuple[tuple[str, ...] | None, Program] | None = None
         self._inputs = model.inputs
         self._state = State()
         #: By process, since a forked child does not inherit the thread.
@@ -86,10 +86,10 @@ class Session:
         `into` has buffers to write results to, by name: NumPy arrays, or whatever offers DLPack.
         """
         chosen, last = None if outputs is None else self._chosen(outputs), self._last
-        if last and last[0] == chosen and not into and type(inputs) is dict and len(inputs) == len(self._inputs):
+        if last and last[0] == chosen and not into and type(inputs) is dict:
             try:
-                if results := last[2].repeat(list(map(inputs.get, self._inputs))):
-                    return dict(zip(last[1], results))
+                if results := last[1].repeat(inputs):
+                    return results
             except Error:
                 pass  # it comes again below, where a secret model's details are withheld
         return self._run(inputs, chosen, into or {}, None)
@@ -183,7 +183,7 @@ class Session:
             program = self._programs.obtain(
                 outputs, lambda: self._program(outputs, self._engine.runs_kernels), MAX_PROGRAMS
             )
-            self._last = outputs, tuple(program.graph.outputs), program
+            self._last = outputs, program
         return program
 
     def _save(self) -> None:

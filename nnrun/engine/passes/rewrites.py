@@ -41,7 +41,7 @@ def group_norm_as_layer_norm(g: Emitter, node: Node, x: Value, scale: Value, bia
 
 @rule("(ReduceL1 | ReduceL2 | ReduceSumSquare)(x, ...)")
 def norm_as_sum(g: Emitter, node: Node, x: Value) -> Value | None:
-    if x.tensor.dtype != np.float32:
+    if x.tensor.dtype not in (np.float32, np.float64):
         return None
     total = g.ReduceSum(g.Abs(x) if node.op == "ReduceL1" else g.Mul(x, x), *node.inputs[1:], **node.attributes)
     return g.Sqrt(total) if node.op == "ReduceL2" else total

@@ -100,11 +100,14 @@ OF_FLOATS: Forms = {
 
 
 @functools.cache
-def _of_integers(dtype: np.dtype) -> Forms:
+def typed_forms(dtype: np.dtype) -> Forms:
+    """Like OF_FLOATS, for the other types."""
     names = "add", "subtract", "multiply", "divide", "remainder", "maximum", "minimum", "and", "or", "xor"
     add, subtract, multiply, divide, remainder, larger, smaller, both, either, one = (
         Typed(n, dtype, dtype) for n in names
     )
+    if dtype.kind == "f":
+        return {"Add": _folding(add), "Div": _folding(divide), "Mul": _folding(multiply), "Sub": _folding(subtract)}
     if dtype == BOOL:
         return {
             "And": _folding(both),
@@ -153,7 +156,7 @@ COMPARISONS = {
     "LessOrEqual": ("atmost", False),
 }
 CONVERSIONS = {"Cast", "CastLike", "DequantizeLinear", "QuantizeLinear", "Where"}
-ELEMENTWISE = {*OF_FLOATS, *_of_integers(BOOL), *_of_integers(np.dtype(int)), *COMPARISONS, *CONVERSIONS}
+ELEMENTWISE = {*OF_FLOATS, *typed_forms(BOOL), *typed_forms(np.dtype(int)), *COMPARISONS, *CONVERSIONS}
 
 
 def expression(info: GraphInfo, node: Node) -> Expression:
@@ -176,14 +179,13 @@ def expression(info: GraphInfo, node: Node) -> Expression:
     if node.op in COMPARISONS:
         function, is_swapped = COMPARISONS[node.op]
         return Typed(function, dtypes[0], BOOL), *node.inputs[:: -1 if is_swapped else 1]
-    if result != dtypes[0] or result.kind == "f" or node.op not in _of_integers(result):
+    if result != dtypes[0] or node.op not in typed_forms(result):
         return None
     # The reference refuses a divisor of 0, and the least integer by -1 would stop the process.
-    if node.op in ("Div", "Mod") and not (
-        info.is_constant(node.operands[1]) and info.array(node.operands[1]).min() > 0
-    ):
+    divisor = node.operands[1] if node.op in ("Div", "Mod") and result.kind != "f" else None
+    if divisor and not (info.is_constant(divisor) and info.array(divisor).min() > 0):
         return None
-    return _of_integers(result)[node.op](*node.inputs, **node.attributes)
+    return typed_forms(result)[node.op](*node.inputs, **node.attributes)
 
 
 def number_or_value(info: GraphInfo, x: Value | None) -> Expression:

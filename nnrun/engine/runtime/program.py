@@ -5,6 +5,7 @@ import time
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,7 @@ class Program:
         self.has_state = any(map(touches_state, graph.nodes))
         self._token = object()  # stands for this program in a workspace, which must not keep it alive
 
-    def repeat(self, inputs: Sequence[Data], into: Sequence[Array | None] = ()) -> list[Data] | None:
+    def repeat(self, inputs: dict[str, Any], into: Mapping[str, Array] | None = None) -> dict[str, Data] | None:
         """The outputs if the last call was like this one, and bound. The inputs need not have been checked."""
         idle = self._engine.idle
         try:
@@ -56,7 +57,7 @@ class Program:
         except IndexError:
             return None
         try:
-            return workspace.bound(inputs, into) if workspace.bound_to is self._token and workspace.bound else None
+            return workspace.bound(inputs, into) if workspace.bound and workspace.bound_to is self._token else None
         finally:
             idle.append(workspace)
 
@@ -65,18 +66,20 @@ class Program:
         inputs: Sequence[Data],
         state: State,
         times: list[StepTime] | None = None,
-        into: Sequence[Array | None] = (),
+        into: Mapping[str, Array] | None = None,
     ) -> list[Data]:
         """The outputs, which share memory with nothing but the arrays `into` which they may be written.
 
         `times` receives each step's.
         """
         try:
-            if times is None and (results := self.repeat(inputs, into)) is not None:
-                return results
+            if times is None and (
+                results := self.repeat({x.name: data for x, data in zip(self.graph.inputs, inputs)}, into)
+            ):
+                return list(results.values())
             with self._engine.workspace() as workspace:
                 workspace.bound = None
-                offered = {y: array for y, array in zip(self.graph.outputs.values(), into) if array is not None}
+                offered = {self.graph.outputs[name]: array for name, array in (into or {}).items()}
                 held, fresh = self._run(workspace, 0, state, inputs, offered, times)
             return [fresh.pop(y) if y in fresh else _copy(held[y]) for y in self.graph.outputs.values()]
         except MemoryError as error:

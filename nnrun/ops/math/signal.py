@@ -22,10 +22,12 @@ def _numbers(x: Array) -> Array:
 
 
 def _pairs(z: Array, dtype: np.dtype) -> Array:
-    return np.stack([z.real, z.imag] if np.iscomplexobj(z) else [z], axis=-1).astype(dtype, copy=False)
+    return np.ascontiguousarray(z)[..., None].view(z.real.dtype).astype(dtype, copy=False)
 
 
 def _spectrum(z: Array, length: int, axis: int, onesided: int) -> Array:
+    if onesided and not np.iscomplexobj(z):
+        return np.fft.rfft(z, length, axis)
     return np.fft.fft(z, length, axis).take(range(length // 2 + 1), axis) if onesided else np.fft.fft(z, length, axis)
 
 

@@ -1,8 +1,6 @@
 """Launches as the command buffer that the threads walk: a table of numbers, followed by all that it points to."""
 
-import ctypes
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, assert_never
 
 import numpy as np
@@ -10,14 +8,16 @@ import numpy as np
 from nnrun.engine.backends.cpu.arena import Arena
 from nnrun.engine.backends.cpu.jit.library import Compiled, Library
 from nnrun.engine.backends.cpu.layout import SCRATCH
-from nnrun.engine.backends.cpu.threads import Queue, ThreadPool
+from nnrun.engine.backends.cpu.threads import BIND, Queue, ThreadPool
 from nnrun.engine.plan.steps import Arg, Guard, KernelRef, Launch, Struct
 from nnrun.engine.plan.views import LoopNest, Space, View
 from nnrun.graph import Array
 from nnrun.graph.errors import RunError
 from nnrun.ops.core.evaluate import in_context
 
-_first_byte: Callable[[Any], Any] = ctypes.c_char.from_buffer
+#: Where an ndarray has the address of its elements: first after Python's header, as NumPy's C interface fixes it.
+#: Asking for that address in Python would take longer than all the rest of a small call.
+DATA = object.__basicsize__
 
 
 def kernels_in(launch: Launch) -> list[str]:
@@ -37,41 +37,39 @@ class CpuStream:
 
 
 class CommandBuffer:
-    """Only the addresses of the arena and of a run's arrays remain to be filled in."""
+    """Its first launch fills in the addresses of a run's arrays. Those of the arena change only when that grows."""
 
     def __init__(self, launches: list[Launch], kernels: dict[str, Compiled], queue: Queue) -> None:
         encoder = _Encoder(kernels)
         rows = ((KernelRef(each.kernel), encoder.arguments(each), each.tasks, 0) for each in launches)
-        encoder.append((len(launches), 0, *(item for row in rows for item in row)))
+        encoder.append((1 + len(launches), 0, KernelRef(BIND), 0, 1, 0, *(item for row in rows for item in row)))
         self._words = np.array(encoder.numbers, np.int64)
-        self._address, self._patched = self._words.ctypes.data, self._words.data
-        self._words[encoder.in_buffer] += self._address
+        address = self._words.ctypes.data
+        self._words[encoder.in_buffer] += address
         self._in_arena, self._offsets, self._arena = encoder.in_arena, self._words[encoder.in_arena], 0
-        self._slots, self._guards, self._status = list(encoder.slots.items()), encoder.guards, encoder.status.data
-        self._constants = encoder.constants  # kept alive for as long as the words have their addresses
-        self._submit = queue.run_shared if any(launch.tasks > 1 for launch in launches) else queue.run_alone
+
+        self._slots = sorted({slot for _, slot, _ in encoder.in_arrays})
+        objects, places = np.zeros(max(self._slots, default=0) + 1, np.int64), np.array(encoder.in_arrays, np.int64)
+        binding = np.array([address, *(x.ctypes.data for x in (objects, places, encoder.status)), len(places), DATA])
+        self._words[3] = binding.ctypes.data
+        self._objects, self._guards, self._status = objects.data, encoder.guards, encoder.status.data
+        self._kept_alive = encoder.constants, places, binding, queue
+        self._submit = queue.submitter(address, is_shared=any(launch.tasks > 1 for launch in launches))
 
     def run(self, memory: Arena, arrays: Sequence[Array]) -> None:
         if memory.address != self._arena:
             self._arena = 0  # in case of a Ctrl-C before the last line
             self._words[self._in_arena] = self._offsets + memory.address
             self._arena = memory.address
-        words, status = self._patched, self._status
-        for slot, places in self._slots:
-            try:
-                address = ctypes.addressof(_first_byte(arrays[slot]))  # several times as quick as NumPy's `ctypes`
-            except TypeError:  # read-only
-                address = arrays[slot].ctypes.data
-            for position, offset in places:
-                words[position] = address + offset
-        status[0] = 0
-        self._submit(self._address)
-        if status[0]:
-            guard = self._guards[status[0] - 1]
-            raise in_context(RunError(guard.message.format(status[1])), guard.node, guard.inputs, RunError)
+        for slot in self._slots:
+            self._objects[slot] = id(arrays[slot])
+        self._submit()
+        if self._status[0]:
+            guard = self._guards[self._status[0] - 1]
+            raise in_context(RunError(guard.message.format(self._status[1])), guard.node, guard.inputs, RunError)
 
     def ticks(self) -> Array:
-        return self._words[1 : 4 * self._words[0] + 2 : 4]
+        return self._words[5 : 4 * self._words[0] + 2 : 4]
 
 
 class _Encoder:
@@ -80,10 +78,10 @@ class _Encoder:
     def __init__(self, kernels: dict[str, Compiled]) -> None:
         self.kernels = kernels
         self.numbers: list[int] = []
-        # The positions of the numbers that are offsets into the command buffer, into the arena, and into each slot.
+        # The positions of the numbers that are offsets into the command buffer, into the arena, and into an array.
         self.in_buffer: list[int] = []
         self.in_arena: list[int] = []
-        self.slots: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+        self.in_arrays: list[tuple[int, int, int]] = []  # with the slot and the offset
         self.constants: list[Array] = []
         #: A kernel that meets a bad number leaves its guard's position, counted from 1, and that number.
         self.guards: list[Guard] = []
@@ -147,5 +145,5 @@ class _Encoder:
         if buffer.space is Space.ARENA:
             self.in_arena.append(position)
         elif buffer.space is not Space.THREAD:
-            self.slots[buffer.slot].append((position, offset))
+            self.in_arrays.append((position, buffer.slot, offset))
         return buffer.start + offset

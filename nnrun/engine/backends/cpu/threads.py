@@ -7,6 +7,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -17,8 +18,8 @@ from nnrun.engine.plan.memory import aligned_zeros
 from nnrun.graph import Array
 from nnrun.graph.errors import RunError
 
-ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
-RUNNER = ("runner.lead", "runner.follow")
+ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+RUNNER = LEAD, FOLLOW, BIND = "runner.lead", "runner.follow", "runner.bind"
 #: Pauses before an idle helper goes to sleep: a millisecond or two.
 SPINS = 50_000
 
@@ -105,17 +106,14 @@ class Queue:
 
     def __init__(self, library: Library, pool: ThreadPool) -> None:
         kernels = library.load(RUNNER)
-        self._pool, (self._lead, self._follow) = pool, (ENTRY(kernels[name].address) for name in RUNNER)
+        self._pool, (self._lead, self._follow) = pool, (ENTRY(kernels[name].address) for name in (LEAD, FOLLOW))
         self._words = aligned_zeros(THREADS + LINE * pool.threads).view(np.int64)
         # The runner's arguments, with the helpers and without.
         self._arguments = np.array(
             [[self._words.ctypes.data, n, pool.spins, _yield_function()] for n in (pool.threads, 1)]
         )
-        self._shared, self._alone = (row.ctypes.data for row in self._arguments)
         self._memory: list[Array] = []
         pool.join(self._words)
-        if pool.affinity:
-            self._lead = _pinned(self._lead, pool.affinity[:1])  # type: ignore[assignment]
 
     def reserve(self, thread_bytes: int) -> None:
         """Be ready for chains whose temporaries take this much."""
@@ -124,25 +122,27 @@ class Queue:
             places, addresses = slice((THREADS + MEMORY) // 8, None, LINE // 8), [each.ctypes.data for each in memory]
             self._memory, self._words[places] = memory, addresses  # together, so that a Ctrl-C cannot part them
 
-    def run_alone(self, commands: int) -> None:
-        self._lead(self._alone, commands, 0)
+    def submitter(self, commands: int, is_shared: bool) -> Callable[[], None]:
+        """The function that runs this command buffer."""
+        pool, is_shared = self._pool, is_shared and self._pool.threads > 1
+        arguments = self._arguments[0 if is_shared else 1].ctypes.data, commands, 0
+        lead: Callable[[], None] = partial(self._lead, *map(ctypes.c_void_p, arguments))
+        lead = partial(_pinned, lead, pool.affinity[:1]) if pool.affinity else lead
 
-    def run_shared(self, commands: int) -> None:
-        if self._pool.threads > 1:
-            self._pool.wake(self._follow, self._arguments)
-        self._lead(self._shared, commands, 0)
+        def share() -> None:
+            pool.wake(self._follow, self._arguments)
+            lead()
+
+        return share if is_shared else lead
 
 
-def _pinned(function: Callable[..., None], cores: tuple[int, ...]) -> Callable[..., None]:
-    def call(*arguments: int) -> None:
-        allowed = os.sched_getaffinity(0)
-        os.sched_setaffinity(0, cores)
-        try:
-            function(*arguments)
-        finally:
-            os.sched_setaffinity(0, allowed)
-
-    return call
+def _pinned(function: Callable[[], None], cores: tuple[int, ...]) -> None:
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        function()
+    finally:
+        os.sched_setaffinity(0, allowed)
 
 
 class _Helper(threading.Thread):

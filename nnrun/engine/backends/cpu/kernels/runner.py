@@ -11,6 +11,7 @@ or has lost its core holds nobody up. Launches of one task are the lead's, and c
 from nnrun.engine.backends.cpu.jit.frontend import helper
 from nnrun.engine.backends.cpu.jit.machine import (
     Address,
+    Words,
     atomic_add,
     atomic_read,
     atomic_replace,
@@ -62,6 +63,24 @@ def lead(tile: Tile, task: Address, scratch: Address, queue: Address, threads: i
         waited = 0
         while atomic_read(queue + INSIDE):
             waited = _wait(waited, spins, rest)
+
+
+def bind(
+    tile: Tile,
+    task: int,
+    scratch: Address,
+    words: Words,
+    arrays: Words,
+    places: Words,
+    status: Words,
+    count: int,
+    data: int,
+) -> None:
+    """Clear the status, and point each place at its array. A place is a word's position, a slot and an offset."""
+    status[0] = place = 0
+    while place < 3 * count:
+        words[places[place]] = ints(arrays[places[place + 1]] + data)[0] + places[place + 2]
+        place += 3
 
 
 def follow(tile: Tile, task: int, scratch: Address, queue: Address, threads: int, spins: int, rest: Address) -> None:

@@ -16,12 +16,12 @@ from nnrun.engine.backends.cpu.jit.vectors import applying, vector_type
 
 BOOL, INT32 = np.dtype(bool), np.dtype(np.int32)
 COMPARISONS = {"equal": "==", "less": "<", "atmost": "<="}
-#: The LLVM instruction for signed and for unsigned integers.
+#: The LLVM instruction for signed integers, for unsigned ones, and for floats.
 ARITHMETIC = {
-    "add": ("add", "add"),
-    "subtract": ("sub", "sub"),
-    "multiply": ("mul", "mul"),
-    "divide": ("sdiv", "udiv"),
+    "add": ("add", "add", "fadd"),
+    "subtract": ("sub", "sub", "fsub"),
+    "multiply": ("mul", "mul", "fmul"),
+    "divide": ("sdiv", "udiv", "fdiv"),
     "remainder": ("srem", "urem"),
     "and": ("and_", "and_"),
     "or": ("or_", "or_"),
@@ -42,7 +42,7 @@ def __getattr__(name: str) -> Callable[..., None]:
         compare = partial(_compare, dtype, COMPARISONS[function])
         return _span(lambda b, x, y: _as_bools(b, compare(b, x, y)), [dtype, dtype], BOOL)
     if function in ARITHMETIC:
-        instruction = ARITHMETIC[function][dtype.kind != "i"]
+        instruction = ARITHMETIC[function][{"i": 0, "f": 2}.get(dtype.kind, 1)]
         return _span(lambda b, x, y: getattr(b, instruction)(x, y), [dtype, dtype], dtype)
     prefer = partial(_compare, dtype, ">" if function == "maximum" else "<")
     return _span(lambda b, x, y: b.select(prefer(b, x, y), x, y), [dtype, dtype], dtype)

@@ -34,8 +34,8 @@ ROUTINES: dict[str, list[Routine]] = {
     "ConvTranspose": [pixel_packing.transposed],
     "MatMul": [matrices.matmul],
     **{op: [pooling.pool] for op in ("AveragePool", "MaxPool")},
-    **{op: [pooling.reduce_across, rows.mean, reductions.reduce] for op in pooling.REDUCTIONS},
-    **{op: [reductions.reduce] for op in ("ReduceMin", "ReduceProd")},
+    **{op: [pooling.reduce_across, rows.mean, reductions.fold_slices, reductions.reduce] for op in pooling.REDUCTIONS},
+    **{op: [reductions.fold_slices, reductions.reduce] for op in ("ReduceMin", "ReduceProd")},
     **{op: [reductions.extreme] for op in ("ArgMax", "ArgMin")},
     "TopK": [reductions.top_k],
     "Gather": [indexing.evenly_spaced, indexing.gather],
@@ -67,7 +67,7 @@ ANY_TYPE: set[Routine] = {
     *(movement.concat, movement.depth_to_space, movement.expand, movement.pad, movement.reshape),
     *(movement.select, movement.tile, movement.transpose, boxes.suppress),
     *(indexing.evenly_spaced, indexing.gather, indexing.gather_elements, indexing.gather_nd),
-    *(reductions.extreme, reductions.reduce, reductions.top_k),
+    *(reductions.extreme, reductions.fold_slices, reductions.reduce, reductions.top_k),
 }
 
 

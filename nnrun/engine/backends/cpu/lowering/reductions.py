@@ -1,17 +1,19 @@
 """Reductions along any axes, and ranking along one. Integers and booleans are worked on as int64."""
 
+import functools
 import math
 
 import numpy as np
 
 from nnrun.engine.backends.cpu.lowering.builder import CpuBuilder
-from nnrun.engine.backends.cpu.lowering.elementwise import converted, dense_along
+from nnrun.engine.backends.cpu.lowering.elementwise import apply, converted, dense_along
 from nnrun.engine.backends.cpu.lowering.indexing import take_along
 from nnrun.engine.backends.cpu.lowering.movement import reshaped
 from nnrun.engine.backends.cpu.lowering.pooling import reduced_axes
 from nnrun.engine.backends.cpu.lowering.rows import MAX_ROW, along_rows, row_share
 from nnrun.engine.plan.memory import ceil_div
 from nnrun.engine.plan.views import FLOAT32, INT64, View, ending_with, with_shape
+from nnrun.engine.planning.expressions import OF_FLOATS, typed_forms
 from nnrun.engine.planning.fusion import Fusion
 from nnrun.graph import Value
 
@@ -24,6 +26,27 @@ FOLDS = {
     "ReduceProd": "product",
     "ReduceSum": "sum",
 }
+ARITHMETIC = {"ReduceMax": "Max", "ReduceMin": "Min", "ReduceProd": "Mul", "ReduceSum": "Add"}
+MAX_SLICES = 4
+
+
+def fold_slices(builder: CpuBuilder, fusion: Fusion) -> str | None:
+    """Along an axis of a few cells, such as the parts of complex numbers, a reduction is elementwise arithmetic."""
+    x, op, reduced = fusion.input, ARITHMETIC.get(fusion.first.op), reduced_axes(builder, fusion.first)
+    dtype, shape = builder.dtype(x), builder.shape(fusion.result)
+    forms = OF_FLOATS if dtype == FLOAT32 else typed_forms(dtype)
+    if (
+        op is None
+        or op not in forms
+        or len(reduced) != 1
+        or not 1 < builder.shape(x)[reduced[0]] <= MAX_SLICES
+        or dtype == np.float16
+    ):
+        return None
+    source = builder.view(x)
+    slices = [Value() for _ in range(source.shape[reduced[0]])]
+    builder.views.update((y, with_shape(source.sliced(reduced[0], i, 1), shape)) for i, y in enumerate(slices))
+    return apply(builder, {fusion.result: functools.reduce(forms[op], slices)}) and "reduction"
 
 
 def reduce(builder: CpuBuilder, fusion: Fusion) -> str | None:
