@@ -28,10 +28,10 @@ def gelu(g: Emitter, node: Node, x: Value) -> Value | None:
     return g.Gelu(x) if _is_like(node, x) else None
 
 
-CUBES = ("Pow(x, 3)", "Mul(Mul(x, x), x)")
+CUBES = ("Mul(Pow(x, 3), 0.044715)", "Mul(Mul(Mul(x, x), x), 0.044715)", "Mul(Mul(Mul(x, 0.044715), x), x)")
 
 
-@rule(*_halved_products(*(f"Tanh(Mul(Add(x, Mul({cube}, 0.044715)), 0.79788456))" for cube in CUBES)))
+@rule(*_halved_products(*(f"Tanh(Mul(Add(x, {cube}), 0.79788456))" for cube in CUBES)))
 def tanh_gelu(g: Emitter, node: Node, x: Value) -> Value | None:
     return g.Gelu(x, approximate="tanh") if _is_like(node, x) else None
 

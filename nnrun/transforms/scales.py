@@ -31,14 +31,15 @@ def batch_norm_as_scale(g: Emitter, node: Node, x: Value, **statistics: Any) -> 
         return g.Add(g.Mul(x, g.like(x, factor)), g.like(x, bias - mean * factor))
 
 
-@rule("(Mul | Div)(y := Conv(x, const(w), _), const(factor))")
-def scale_into_conv(g: Emitter, node: Node, y: Any, x: Value, w: Value, factor: Value) -> Value | None:
-    factors = per_channel(factor, y, 1)
-    if factors is None or not np.isfinite(factors).all() or not factors.all():
+@rule("(Mul | Div)(y := (Conv | ConvTranspose)(x, const(w), _), const(factor))")
+def scale_into_conv(g: Emitter, node: Node, y: Any, x: Value, w: Value, factor: Value) -> list[Value] | None:
+    conv, factors = y.producer, per_channel(factor, y, 1)
+    axis = int(conv.op == "ConvTranspose")  # of the weights, along which the filters lie
+    if factors is None or not np.isfinite(factors).all() or not factors.all() or w.tensor.shape[axis] != len(factors):
         return None
     scaled = getattr(g, node.op)
-    bias = [scaled(old, factors) for old in y.producer.operands[2:]]
-    return g.Conv(x, scaled(w, factors.reshape(-1, *[1] * (w.tensor.ndim - 1))), *bias, **y.producer.attributes)
+    filters = scaled(w, factors.reshape(-1, *[1] * (w.tensor.ndim - 1 - axis)))
+    return g.emit(conv.op, [x, filters, *(scaled(old, factors) for old in conv.operands[2:])], conv.attributes)
 
 
 @rule("(Add | Sub)(y := (Conv | ConvTranspose)(x, w, _), const(shift))")

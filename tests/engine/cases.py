@@ -159,8 +159,16 @@ CASES = {
         "deep": (conv(70, 1100, 1, 1), [(1, 1100, 9, 11)]),
         "residual": (then(conv(37, 5, 1, 1), residual_relu), [(1, 5, 7, 7), (1, 37, 7, 7)]),
         "prelu": (then(conv(18, 6, 1, 1, group=2), lambda g, y: g.PRelu(y, noise(18, 1, 1))), [(1, 6, 4, 5)]),
+        "scaled activation": (
+            then(conv(20, 6, 1, 1), lambda g, y: g.Add(g.Mul(1.5, g.HardSwish(y)), 0.2)),
+            [(1, 6, 4, 5)],
+        ),
+        "bounded prelu": (
+            then(conv(18, 6, 1, 1), lambda g, y: g.Max(g.PRelu(y, noise(18, 1, 1)), -0.4)),
+            [(1, 6, 4, 5)],
+        ),
         "one long filter": (conv(66, 1, 64, strides=(32,)), [(2, 1, 200)]),
-        "planar stem": (conv(20, 3, 3, 3, strides=(2, 2), pads=ONE), [(2, 3, 41, 70)]),
+        "small stem": (conv(20, 3, 3, 3, strides=(2, 2), pads=ONE), [(2, 3, 41, 70)]),
         "swish": (then(conv(40, 6, 1, 1), lambda g, y: g.Mul(y, g.Sigmoid(y))), [(1, 6, 4, 5)]),
     },
     "winograd": {
@@ -211,6 +219,7 @@ CASES = {
     },
     "transposed": {
         "thin": (deconv(5, 2, 3, 7, strides=(2, 3), pads=(0, 2, 1, 0)), [(2, 5, 4, 6)]),
+        "scaled": (then(deconv(5, 6, 2, 2, strides=(2, 2)), lambda g, y: g.Mul(y, noise(6, 1, 1))), [(1, 5, 3, 4)]),
         "doubling": (deconv(5, 19, 4, 4, strides=(2, 2), pads=ONE), [(2, 5, 6, 7)]),
         "uneven": (
             deconv(6, 4, 3, 5, group=2, strides=(2, 3), pads=(0, 2, 1, 0), output_padding=(1, 2)),
@@ -243,6 +252,7 @@ CASES = {
     },
     "resize": {
         "nearest": (op("Resize", None, np.float32([1, 1, 2, 2])), [(2, 35, 3, 4)]),
+        "nearest, unevenly": (op("Resize", None, np.float32([1, 1, 2, 1.5])), [(2, 5, 3, 4)]),
         "cubic": (op("Resize", None, None, [1, 1, 13, 3], mode="cubic"), [(1, 1, 5, 9)]),
         "channels last": (op("Resize", None, np.float32([1, 2, 3, 1]), mode="linear"), [(1, 3, 2, 9)]),
         "1-d": (op("Resize", None, np.float32([1, 1, 0.3]), mode="linear", antialias=1), [(1, 3, 20)]),

@@ -13,7 +13,7 @@ from nnrun.graph import Node, Value
 
 #: The operators that take an epilogue, with the axis of their results' channels.
 CHANNEL_AXIS = {"Conv": 1, "ConvTranspose": 1, "MatMul": -1, "MatMulInteger": -1}
-MAX_CHAIN = 12
+MAX_CHAIN, MAX_FURTHER = 12, 3
 NO_CLIP = "clip", None, -math.inf, math.inf
 
 
@@ -28,6 +28,8 @@ class Fusion:
     residual: Value | None = None
     #: A function of the result and of numbers or per-channel constants.
     activation: Expression = None
+    #: Further functions, each without its first operand. Their others are numbers.
+    then: tuple[tuple, ...] = ()
 
     @property
     def first(self) -> Node:
@@ -161,7 +163,26 @@ class _Fuser:
                     break
                 fusion.activation = function
             fusion.nodes.append(user)
-        return self._with_rounding(fusion)
+        return self._with_further_functions(self._with_rounding(fusion))
+
+    def _with_further_functions(self, fusion: Fusion) -> Fusion:
+        """Take in what follows an activation and treats all channels alike, such as a learnt scale and shift."""
+        while fusion.activation and len(fusion.then) < MAX_FURTHER and (user := self._next(fusion.nodes[-1])):
+            match expression(self.info, user):
+                case ("add" | "multiply" | "maximum" | "minimum" as function, float() as number, x):
+                    numbers = [number]
+                case (str() as function, x, *numbers):
+                    pass
+                case _:
+                    break
+            if x is not fusion.result or not all(isinstance(number, int | float) for number in numbers):
+                break
+            if function == "add" and fusion.then and fusion.then[-1][0] == "multiply":
+                fusion.then = *fusion.then[:-1], ("multiply_add", fusion.then[-1][1], *numbers)
+            else:
+                fusion.then = *fusion.then, (function, *numbers)
+            fusion.nodes.append(user)
+        return fusion
 
     def _with_rounding(self, fusion: Fusion) -> Fusion:
         """Take in a quantisation that is undone at once, which is a clamp and a rounding."""

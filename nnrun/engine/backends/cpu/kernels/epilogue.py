@@ -1,11 +1,12 @@
 """What happens to a convolution's or product's results before they leave the cache.
 
-An epilogue is `Words`: the bounds of a clamp (float32), and then a span kernel, or 0, the addresses of its second
-and third operands, which hold a float for each channel, and their step: 0 if all channels have the same.
+An epilogue is `Words`: the bounds of a clamp (float32), any number of functions, and a 0. A function is a span kernel,
+the addresses of its second and third operands, which hold a float for each channel, and their step. That is 0 if all
+channels have the same, as they must but in the first function.
 """
 
 from nnrun.engine.backends.cpu.jit.frontend import helper
-from nnrun.engine.backends.cpu.jit.machine import Address, Words, floats, ints, invoke
+from nnrun.engine.backends.cpu.jit.machine import Address, floats, ints, invoke
 from nnrun.engine.backends.cpu.jit.tiles import Tile, clamp, load, store
 
 
@@ -35,9 +36,10 @@ def is_uniform(epilogue: Address) -> bool:
 
 @helper
 def activate(epilogue: Address, results: Address, channel: int, count: int, scratch: Address) -> None:
-    """Apply the span kernel in place to `count` results, starting at a channel that is given as an offset."""
-    span: Words = ints(scratch)
-    span[0], span[1], span[2], span[3] = count, results, results, 4
-    step = ints(epilogue)[5]
-    span[4], span[5], span[6], span[7] = ints(epilogue)[3] + channel, step, ints(epilogue)[4] + channel, step
-    invoke(ints(epilogue)[2], scratch, 0, 0)
+    """Apply the functions in place to `count` results, starting at a channel that is given as an offset."""
+    span, function = ints(scratch), epilogue + 16
+    while ints(function)[0]:
+        span[0], span[1], span[2], span[3], step = count, results, results, 4, ints(function)[3]
+        span[4], span[5], span[6], span[7] = ints(function)[1] + channel, step, ints(function)[2] + channel, step
+        invoke(ints(function)[0], scratch, 0, 0)
+        function += 32

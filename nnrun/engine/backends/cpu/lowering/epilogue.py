@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from nnrun.engine.backends.cpu.lowering.builder import CpuBuilder
 from nnrun.engine.backends.cpu.lowering.elementwise import dense_along
-from nnrun.engine.plan.steps import KernelRef
+from nnrun.engine.plan.steps import Arg, KernelRef, Struct
 from nnrun.engine.plan.views import FLOAT, View
 from nnrun.engine.planning.expressions import Expression
 from nnrun.engine.planning.fusion import CHANNEL_AXIS, Fusion
@@ -25,7 +24,7 @@ class Epilogue:
 
     bias: View
     residual: View | None = None
-    activation: tuple[Any, ...] = NO_ACTIVATION
+    activation: Struct = NO_ACTIVATION
 
 
 def epilogue_of(builder: CpuBuilder, fusion: Fusion, channels: int) -> Epilogue:
@@ -33,16 +32,20 @@ def epilogue_of(builder: CpuBuilder, fusion: Fusion, channels: int) -> Epilogue:
     epilogue = Epilogue(per_channel(builder, fusion.first.inputs[2] if is_biased else fusion.bias or 0, channels))
     if fusion.residual:
         epilogue.residual = dense_along(builder, builder.view(fusion.residual), CHANNEL_AXIS[fusion.first.op])
+    bounds, functions = NO_ACTIVATION[:2], list(fusion.then)
     match fusion.activation:
         case ("clip", _, float() | int() as low, float() | int() as high):
-            epilogue.activation = (float(low), float(high), 0)
+            bounds = float(low), float(high)
         case ("round_to_scale", ("clip", _, low, high), scale):
-            scales = per_channel(builder, scale, channels)
-            epilogue.activation = (low, high, KernelRef("functions.round_to_scale"), scales, scales, 0)
+            bounds, functions = (low, high), [("round_to_scale", scale), *functions]
         case (function, _, *parameters):
-            operands = [per_channel(builder, x, channels) for x in [*parameters, 0, 0][:2]]
-            step = FLOAT if any(isinstance(x, Value) for x in parameters) else 0
-            epilogue.activation = (-math.inf, math.inf, KernelRef(f"functions.{function}"), *operands, step)
+            functions = [(function, *parameters), *functions]
+    spans: list[Arg] = []
+    for function, *parameters in functions:
+        operands = [per_channel(builder, x, channels) for x in [*parameters, 0, 0][:2]]
+        step = FLOAT if any(isinstance(x, Value) for x in parameters) else 0
+        spans += [KernelRef(f"functions.{function}"), *operands, step]
+    epilogue.activation = *bounds, *spans, 0
     return epilogue
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 
 from nnrun.engine.backends.cpu.lowering.builder import CpuBuilder
-from nnrun.engine.backends.cpu.lowering.elementwise import dense_along, share_of
+from nnrun.engine.backends.cpu.lowering.elementwise import copy, dense_along, share_of
 from nnrun.engine.plan.memory import ceil_div
-from nnrun.engine.plan.views import FLOAT, View, ending_with, loop_nest, merged_axes
+from nnrun.engine.plan.views import FLOAT, View, ending_with, loop_nest, merged_axes, with_shape
 from nnrun.engine.planning.fusion import Fusion
-from nnrun.graph import Ints
+from nnrun.graph import Ints, Value
 from nnrun.ops.vision.resizing import Resampling, resamplings
 
 
@@ -22,6 +22,8 @@ def resize(builder: CpuBuilder, fusion: Fusion) -> str | None:
     unchanged = [axis for axis in range(1, rank) if all(step.axis != axis for step in steps)]
     if not steps or not unchanged or any(step.outside.any() for step in steps):
         return None
+    if all(_repeats(step, builder.shape(x)[step.axis]) for step in steps):
+        return _enlarge(builder, builder.view(x), fusion.result)
     view, order = dense_along(builder, builder.view(x), unchanged[-1]), ending_with(unchanged[-1], rank)
     # Inner axes first, while there are few rows: their runs are the short ones.
     steps = sorted(steps, key=lambda step: -step.axis)
@@ -29,6 +31,21 @@ def resize(builder: CpuBuilder, fusion: Fusion) -> str | None:
         shape = (*view.shape[: step.axis], len(step.indices), *view.shape[step.axis + 1 :])
         target = builder.output(fusion.result, order) if step is steps[-1] else builder.temporary(shape, order)
         view = _blend(builder, view, target, step, order)
+    return "resize"
+
+
+def _repeats(step: Resampling, size: int) -> bool:
+    """Whether it takes each cell equally often, and as it is."""
+    repeated = np.arange(size).repeat(len(step.indices) // size)[:, None]
+    return np.array_equal(step.indices, repeated) and bool((step.weights == 1).all())
+
+
+def _enlarge(builder: CpuBuilder, x: View, result: Value) -> str:
+    """With each axis split into its cells and their repeats, this is broadcasting."""
+    y = builder.output(result, x.order)
+    once = tuple(n for size in x.shape for n in (size, 1))
+    repeated = tuple(n for whole, size in zip(y.shape, x.shape) for n in (size, whole // size))
+    copy(builder, with_shape(x, once), with_shape(y, repeated))
     return "resize"
 
 
