@@ -32,7 +32,7 @@ COLOURS = {
 FAMILIES = {f"nnrun.ops.{family}": colour for colour, families in COLOURS.items() for family in families}
 PLAIN, UNKNOWN = "#eceef1", "#f7b9b9"
 #: Characters in a line of attributes.
-LINE = 36
+LINE_LENGTH = 36
 STYLE = """\
 graph [fontname="Helvetica", fontsize=10, fontcolor="#57606a", nodesep=0.3, ranksep=0.22, pad=0.15]
 node [fontname="Helvetica", fontsize=11, shape=box, style="rounded,filled", color="#8c959f"]
@@ -97,7 +97,7 @@ def _layer_boxes(layers: list[LayerSummary]) -> list[Box]:
     return [
         Box(
             layer.type,
-            [layer.name, *textwrap.wrap("  ".join(details(layer)), LINE, break_long_words=False)],
+            [layer.name, *textwrap.wrap("  ".join(details(layer)), LINE_LENGTH, break_long_words=False)],
             _fill(layer.op),
             layer.inputs,
             layer.outputs,

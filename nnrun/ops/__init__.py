@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 
-from nnrun.ops.core.emit import Emitter
+from nnrun.ops.core.emit import Emitter, cast, literal
 from nnrun.ops.core.evaluate import Body, State, evaluate, interpret, require_runnable
 from nnrun.ops.core.infer import cost_of, infer, infer_graph, require_room_at_run_time, require_room_for, require_sound
 from nnrun.ops.core.registry import OPERATORS, Operator, operator

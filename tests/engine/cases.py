@@ -134,7 +134,7 @@ def recurrent(op, hidden, depth, outputs, lengths=None, **attributes):
     return lambda g, x, **others: getattr(g, op)(x, *constants, *others.values(), outputs=outputs, **attributes)
 
 
-def detections(classes, count, **attributes):
+def detections(count, **attributes):
     corners = abs(noise(count, 2)) / 3
     priors = np.stack([np.hstack([corners, corners + 0.3]), abs(noise(count, 4)) / 5]).reshape(1, 2, -1)
     options = {"keep_top_k": 20, "nms_threshold": 0.4, "normalized": 1} | attributes
@@ -319,11 +319,11 @@ CASES = {
         "centres": (op("NonMaxSuppression", [2**62], 0.3, center_point_box=1), [(1, 40, 4), (1, 1, 40)]),
         "nothing passes": (op("NonMaxSuppression", [5], 0.5, 99.0), [(1, 6, 4), (1, 2, 6)]),
         "detections": (
-            detections(3, 50, top_k=9, code_type="caffe.PriorBoxParameter.CENTER_SIZE"),
+            detections(50, top_k=9, code_type="caffe.PriorBoxParameter.CENTER_SIZE"),
             [(2, 200), (2, 150)],
         ),
         "boxes by class": (
-            detections(3, 20, share_location=0, keep_top_k=-1, clip_before_nms=1, background_label_id=-1),
+            detections(20, share_location=0, keep_top_k=-1, clip_before_nms=1, background_label_id=-1),
             [(1, 240), (1, 60)],
         ),
     },

@@ -32,9 +32,11 @@ class Grower:
     def grow(self):
         moves = [self.transpose, self.slice, self.expand, self.reshape, self.split, self.concat, self.concat]
         moves += [self.pad, self.tile, self.depth_to_space, self.python_step, self.new_stage, self.sequence]
+        moves += [self.gather, self.in_float64]
         images = [self.conv] * 3 + [self.separable, self.residual, self.deconv, self.pool, self.batch_norm, self.resize]
         others = [self.activation] * 3 + [self.constant, self.binary, self.product] * 2
         others += [self.reduce, self.normalize, self.attention, self.quantize, self.where, self.branch]
+        others += [self.top, self.loop]
         while len(self.tensors) < 10:
             x = self.pick([self.tensors[-1]] * 8 + self.tensors)
             layer, before = self.pick(moves + others + images * 2 * (x.tensor.ndim > 2)), len(self.g.nodes)
@@ -101,7 +103,9 @@ class Grower:
 
     def pad(self, x, shape):
         pads = [self.pick([0, 0, 1, 2]) for _ in shape * 2]
-        return self.g.Pad(x, pads, self.pick([None, 0.5]), mode=self.pick(["constant", "constant", "edge"]))
+        return self.g.Pad(
+            x, pads, self.pick([None, 0.5]), mode=self.pick(["constant", "constant", "edge", "reflect", "wrap"])
+        )
 
     def tile(self, x, shape):
         return self.g.Tile(x, [self.pick([1, 1, 2]) for _ in shape])
@@ -110,7 +114,16 @@ class Grower:
         return self.g.DepthToSpace(x, blocksize=self.pick([1, 2, 2]), mode=self.pick(["DCR", "CRD"]))
 
     def python_step(self, x, shape):
-        return self.g.Gather(x, [0, -1], axis=self._axis(shape))
+        return self.g.Mean(x)
+
+    def gather(self, x, shape):
+        from_data = self.g.ArgMax(self.tensors[0], axis=0) if self.tensors[0].tensor.size < 9 and shape else None
+        indices = self.pick([[0, -1], 0, [[-1], [0], [0]], self.g.Min(from_data, 0) if from_data else [0]])
+        return self.g.Gather(x, indices, axis=self._axis(shape))
+
+    def in_float64(self, x, shape):
+        wide = self.g.Cast(x, to=np.dtype("float64"))
+        return self.g.Cast(self.pick([self.transpose, self.slice, self.pad, self.tile])(wide, shape), to=FLOAT32)
 
     def new_stage(self, x, shape):
         """Through a size that depends on data."""
@@ -186,8 +199,8 @@ class Grower:
         return self.g.Transpose(self.g.Tanh(x), perm=(*axes[:-2], *axes[:-3:-1]))
 
     def reduce(self, x, shape):
-        axes = self.pick([[-1], [self._axis(shape)], [2, 3], [0, 2]])
-        y = self._op("ReduceMean", "ReduceMax", "ReduceSum")(x, axes, keepdims=self.pick([0, 1, 1]))
+        axes = self.pick([[-1], [self._axis(shape)], [2, 3], [0, 2], None])
+        y = self._op("ReduceMean", "ReduceMax", "ReduceMin", "ReduceSum")(x, axes, keepdims=self.pick([0, 1, 1]))
         return self.pick([y, self.g.Mul(x, self.g.Sigmoid(y))])
 
     def normalize(self, x, shape):
@@ -216,6 +229,15 @@ class Grower:
     def where(self, x, shape):
         signs = self.g.Less(self.pick(self.exact), 0.0)
         return self.pick([self.g.Where(signs, x, 0.5), self.g.Mul(x, self.g.Cast(signs, to=FLOAT32))])
+
+    def top(self, x, shape):
+        return self.g.TopK(x, [self.pick([1, 2])], axis=self._axis(shape), largest=self.pick([0, 1]))
+
+    def loop(self, x, shape):
+        step = graph_of(
+            lambda g, i, on, y, x: [on, g.Tanh(g.Add(y, x))], i=np.array(0), on=np.array(True), y=x.type, x=x.type
+        )
+        return self.g.Loop(self.pick([0, 1, 2, 3]), None, self._partner(shape), x, body=step, captures=1)
 
     def branch(self, x, shape):
         bodies = [graph_of(lambda g, x: g.Relu(x), x=x.type), graph_of(lambda g, x: x, x=x.type)]

@@ -161,3 +161,18 @@ def test_a_scan_goes_along_any_axis_either_way(axis, backward, monkeypatch):
 
     guard_buffers(monkeypatch.setattr, ["start", "end"])
     assert check(build, {"x": noise(4, 3, 19)}) == ["scan"]
+
+
+def test_a_bound_call_branches_and_loops_afresh_each_time(monkeypatch):
+    def build(g, x, n):
+        y = either(g, is_positive(g, x), x, product, negated)
+        return loop(g, n, None, lambda g, i, on, y: [on, product(g, y)], y)
+
+    model = model_of(build, x=X, n=COUNT)
+    session = nnrun.Session(model)
+    feeds = [{"x": x, "n": np.array(n)} for x, n in ((X, 2), (-X, 3), (X, 0), (-X, 1))]
+    expected = [nnrun.Session(model, reference=True).run(feed)["y0"] for feed in feeds]
+    session.run(feeds[0])
+    monkeypatch.delattr(program.Program, "run")
+    for feed, y in zip(feeds, expected):
+        assert_close(session.run(feed)["y0"], y)

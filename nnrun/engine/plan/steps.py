@@ -189,13 +189,11 @@ class Plan:
     dynamic: list[Value] = field(default_factory=list)
     rest: Subgraph | None = None
 
-    def launches(self) -> Iterator[Launch]:
-        """With those of the plans inside it."""
+    def walk(self) -> Iterator[Step]:
+        """Every step, those of the plans inside it included."""
         for step in self.steps:
-            match step:
-                case Launch():
-                    yield step
-                case Branch():
-                    yield from (*step.then.launches(), *step.otherwise.launches())
-                case Repeat():
-                    yield from step.body.launches()
+            yield step
+            if isinstance(step, Branch):
+                yield from (*step.then.walk(), *step.otherwise.walk())
+            elif isinstance(step, Repeat):
+                yield from step.body.walk()

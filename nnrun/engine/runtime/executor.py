@@ -1,9 +1,7 @@
 """Carrying out a plan: native segments, with Python's steps between them."""
 
-import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -11,14 +9,13 @@ import numpy as np
 
 from nnrun.engine.backends.protocol import Executable, Memory
 from nnrun.engine.plan.steps import Branch, CopyIn, CopyOut, Fallback, Launch, Plan, Repeat, Source, Step
-from nnrun.engine.plan.views import Space, View
+from nnrun.engine.plan.views import View
+from nnrun.engine.runtime.control import BodyRunner, BranchRunner, RepeatRunner, array_of
 from nnrun.engine.runtime.workspace import Workspace
 from nnrun.graph import Array, Data, Node, TensorType, Value
-from nnrun.graph.errors import Error, RunError
+from nnrun.graph.errors import RunError
 from nnrun.graph.limits import require_within
 from nnrun.ops import Body, State, evaluate, require_room_at_run_time
-from nnrun.ops.control.bodies import counted
-from nnrun.ops.core.evaluate import in_context
 
 #: Operations in one native segment, after which Python gets to see a Ctrl-C: about a tenth of a second.
 SEGMENT_FLOPS = 20_000_000_000
@@ -38,7 +35,7 @@ class Native:
     executable: Executable
 
 
-Segment: TypeAlias = Native | CopyIn | CopyOut | Fallback | Branch | Repeat
+Segment: TypeAlias = Native | BranchRunner | RepeatRunner | CopyIn | CopyOut | Fallback
 
 
 class Executor:
@@ -47,12 +44,33 @@ class Executor:
     def __init__(self, plan: Plan, workspace: Workspace, depth: int) -> None:
         require_within("arena_bytes", plan.arena_bytes + sum(y.size * y.dtype.itemsize for _, y in plan.outputs))
         self.plan, self._depth, self.memory = plan, depth, workspace.memory(depth)
-        self._segments = [Native(workspace.stream.link(s)) if isinstance(s, list) else s for s in _segments(plan.steps)]
-        inner = [body for step in plan.steps for body in _plans_in(step)]
-        self._inner = {body: Executor(body, workspace, depth + 1) for body in inner}
-        native = [segment.executable for segment in self._segments if isinstance(segment, Native)]
-        #: All of it, if Python has no part in it.
-        self.executables = native if len(native) == len(self._segments) else None
+        self._segments = [self._linked(each, workspace) for each in _segments(plan.steps)]
+        #: All that it does, unless it has steps in which Python handles data.
+        self.executables: list[Any] | None = None
+        if _is_native(plan):
+            self.executables = [each.executable if isinstance(each, Native) else each for each in self._segments]
+
+    def _linked(
+        self, steps: list[Launch] | CopyIn | CopyOut | Fallback | Branch | Repeat, workspace: Workspace
+    ) -> Segment:
+        def runner(body: Plan) -> BodyRunner:
+            return Executor(body, workspace, self._depth + 1).run_as_body
+
+        match steps:
+            case list():
+                return Native(workspace.stream.link(steps))
+            case Branch():
+                return BranchRunner(steps, runner(steps.then), runner(steps.otherwise))
+            case Repeat():
+                return RepeatRunner(steps, runner(steps.body))
+        return steps
+
+    def run_as_body(self, arrays: Sequence[Array], run: Run) -> None:
+        self.reserve()
+        if self.executables is None:
+            return self.run(run, arrays, {})
+        for executable in self.executables:
+            executable.run(self.memory, arrays)
 
     def reserve(self) -> None:
         """Comes before `run`, whenever another plan of this depth may have run since."""
@@ -67,17 +85,15 @@ class Executor:
                 case Native():
                     segment.executable.run(self.memory, arrays)
                 case CopyIn():
-                    self._array(segment.view, arrays)[...] = held[segment.value]
+                    array_of(segment.view, self.memory, arrays)[...] = held[segment.value]
                 case CopyOut():
                     data = self._read(segment.source, arrays, held)
-                    data = data[: self._array(segment.rows, arrays).item()] if segment.rows else data
+                    data = data[: array_of(segment.rows, self.memory, arrays).item()] if segment.rows else data
                     held[segment.value] = data.copy()
                 case Fallback():
                     self._fall_back(segment, run, arrays, held)
-                case Branch():
-                    self._branch(segment, run, arrays)
-                case Repeat():
-                    self._repeat(segment, run, arrays)
+                case BranchRunner() | RepeatRunner() if self.memory:
+                    segment.run(self.memory, arrays, run)
             if isinstance(segment, CopyIn | Fallback):
                 for value in segment.drops:
                     del held[value]
@@ -96,52 +112,16 @@ class Executor:
                 raise RunError(f"The result of {node} is {found}, but its declared shape and type are {planned}.")
             held[value] = _detached(result, self.memory) if self.memory else result
 
-    def _branch(self, step: Branch, run: Run, arrays: Sequence[Array]) -> None:
-        body = self._inner[step.then if self._array(step.condition, arrays).item() else step.otherwise]
-        operands = [self._array(view, arrays) for view in step.operands]
-        with _inside(step.node, operands[: len(body.plan.inputs)]):
-            body.reserve()
-            body.run(run, operands, {})
-
-    def _repeat(self, step: Repeat, run: Run, arrays: Sequence[Array]) -> None:
-        def of(views: Sequence[View]) -> list[Array]:
-            return [self._array(view, arrays) for view in views]
-
-        body, counter, proceed = self._inner[step.body], np.zeros((), np.int64), np.ones((), bool)
-        count = self._array(step.count, arrays).item() if isinstance(step.count, View) else step.count
-        proceed[()] = not step.condition or self._array(step.condition, arrays).item()
-        current, results, spares = (of([views[which] for views in step.carried]) for which in range(3))
-        scanned, captured, collected = of(step.scanned), of(step.captured), of(step.collected)
-        with _inside(step.node, [*current, *captured]):
-            body.reserve()
-            iterate = counted(body.run)  # type: ignore[arg-type]
-            for index in itertools.count() if count is None else range(count):
-                if not proceed:
-                    break
-                counter[()], following = index, spares if current is results else results
-                inputs = [counter, *current, *[x[index, ...] for x in scanned], *captured]
-                iterate(run, [*inputs, proceed, *following, *[y[index, ...] for y in collected]], {})
-                current = following
-        for result, last in zip(results, current) if current is not results else ():
-            result[...] = last
-
-    def _array(self, view: View, arrays: Sequence[Array]) -> Array:
-        buffer = view.buffer
-        if buffer.space is Space.ARENA and self.memory:
-            return self.memory.array(view)
-        whole = buffer.contents() if buffer.contents else arrays[buffer.slot]
-        return np.ndarray(view.shape, view.dtype, whole, int(view.offset), view.strides)
-
     def _read(self, source: Source, arrays: Sequence[Array], held: dict[Value, Data]) -> Data:
         if isinstance(source, View):
-            return self._array(source, arrays)
+            return array_of(source, self.memory, arrays)
         if isinstance(source, Value):
             return held[source]
         return source and source()
 
 
-def _plans_in(step: Step) -> list[Plan]:
-    return [step.then, step.otherwise] if isinstance(step, Branch) else [step.body] if isinstance(step, Repeat) else []
+def _is_native(plan: Plan) -> bool:
+    return all(isinstance(step, Launch | Branch | Repeat) for step in plan.walk())
 
 
 def _segments(steps: list[Step]) -> list[list[Launch] | CopyIn | CopyOut | Fallback | Branch | Repeat]:
@@ -158,15 +138,6 @@ def _segments(steps: list[Step]) -> list[list[Launch] | CopyIn | CopyOut | Fallb
             segments.append([step])
             flops = step.flops
     return segments
-
-
-@contextmanager
-def _inside(node: Node, inputs: Sequence[Array]) -> Iterator[None]:
-    """Errors in a body name the layer around it too."""
-    try:
-        yield
-    except Error as error:
-        raise in_context(error, node, inputs, RunError) from error
 
 
 def _detached(data: Data, memory: Memory) -> Data:

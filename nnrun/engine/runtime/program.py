@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.engine.plan.report import steps_of
-from nnrun.engine.plan.steps import Plan, Subgraph
+from nnrun.engine.plan.steps import Launch, Plan, Subgraph
 from nnrun.engine.planning.builder import Resources
 from nnrun.engine.planning.folding import condition_inputs
 from nnrun.engine.planning.planner import make_plan
@@ -73,9 +73,8 @@ class Program:
         `times` receives each step's.
         """
         try:
-            if times is None and (
-                results := self.repeat({x.name: data for x, data in zip(self.graph.inputs, inputs)}, into)
-            ):
+            by_name = {x.name: data for x, data in zip(self.graph.inputs, inputs)}
+            if times is None and (results := self.repeat(by_name, into)):
                 return list(results.values())
             with self._engine.workspace() as workspace:
                 workspace.bound = None
@@ -169,7 +168,7 @@ class Program:
     def _executor(self, partition: Partition, workspace: Workspace, depth: int) -> Executor:
         if (workspace, depth) not in partition.executors:
             with self._engine.turn:
-                self._engine.backend.load(partition.plan.launches())
+                self._engine.backend.load(step for step in partition.plan.walk() if isinstance(step, Launch))
                 partition.executors[workspace, depth] = Executor(partition.plan, workspace, depth)
         return partition.executors[workspace, depth]
 

@@ -15,8 +15,7 @@ from typing import Any, TypeVar
 
 from nnrun.graph import Node, Type, Unknown, Value
 from nnrun.graph.errors import UnsupportedError
-from nnrun.ops import OPERATORS, Emitter
-from nnrun.transforms.decompose.pieces import cast
+from nnrun.ops import OPERATORS, Emitter, cast
 
 Translation = Callable[..., Any]
 Function = TypeVar("Function", bound=Translation)
@@ -81,11 +80,6 @@ class Translator(Emitter):
 
     def per_channel(self, values: Value, rank: int) -> Value:
         return self.Reshape(values, [1, -1] + [1] * (rank - 2))
-
-
-def literal(x: Value | None) -> Any:
-    """The elements of a small constant, or None. Never what follows from input sizes, which users may change."""
-    return x.tensor.array() if x is not None and x.weights is not None and x.tensor.is_constant else None
 
 
 def translate(outer: Emitter, node: Node, version: int) -> list[Value]:

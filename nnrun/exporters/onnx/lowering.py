@@ -10,10 +10,9 @@ from nnrun.exporters.onnx.schemas import Parameter, parameter_at, tensor_name
 from nnrun.exporters.onnx.spelling import spell, spell_form
 from nnrun.graph import OPSET, Graph, Node, Unknown, Value
 from nnrun.graph.errors import UnsupportedError
-from nnrun.ops import Emitter, require_sound
+from nnrun.ops import Emitter, cast, require_sound
 from nnrun.ops.core.evaluate import BAD_OPERANDS
 from nnrun.transforms.decompose import DECOMPOSITIONS
-from nnrun.transforms.decompose.pieces import cast
 from nnrun.transforms.rewrite import Rule, rewrite, rule
 
 #: For each element type, those that hold all its values, the best first.

@@ -6,17 +6,12 @@ import numpy as np
 
 from nnrun.graph import SMALL, Array, Value, is_float
 from nnrun.graph.errors import UnsupportedError
-from nnrun.ops import Emitter
+from nnrun.ops import Emitter, cast
 from nnrun.ops.core.rules import require
 
 BOOL, INT32, INT64, FLOAT32 = map(np.dtype, ("bool", "int32", "int64", "float32"))
 #: As the end of a Slice: all the way, forwards or backwards.
 LAST, FIRST = 2**63 - 1, -(2**63)
-
-
-def literal(x: Value | None) -> Array | None:
-    """The elements of a small constant. Never what follows from an input's sizes, since those can be changed."""
-    return x.tensor.array() if x is not None and x.weights is not None and x.tensor.is_constant else None
 
 
 def fixed(x: Value, what: str) -> Array:
@@ -49,10 +44,6 @@ def dtype_of(x: Value) -> np.dtype:
     if x.tensor.dtype is None:
         raise UnsupportedError("the element types of its inputs are not known before the run")
     return x.tensor.dtype
-
-
-def cast(g: Emitter, x: Value, dtype: Any) -> Value:
-    return x if x.tensor.dtype is not None and x.tensor.dtype == dtype else g.Cast(x, to=np.dtype(dtype))
 
 
 def index(g: Emitter, x: Value) -> Value:

@@ -139,6 +139,16 @@ class Emitter:
         return node.outputs
 
 
+def literal(x: Value | None) -> Any:
+    """The elements of a small constant, or None. Never what follows from an input's sizes, which users may change."""
+    return x.tensor.array() if x is not None and x.weights is not None and x.tensor.is_constant else None
+
+
+def cast(g: Emitter, x: Value, dtype: Any) -> Value:
+    # NumPy takes None, an unknown type here, to equal float64.
+    return x if x.tensor.dtype is not None and x.tensor.dtype == dtype else g.Cast(x, to=np.dtype(dtype))
+
+
 def _refreshed(node: Node, body: Graph) -> Graph:
     """The body without any size that its inputs no longer have, after a resize or an edit. Rewrites would fold it."""
     if not any(is_known(size) for x in body.inputs for size in x.tensor.dims or ()):

@@ -6,17 +6,8 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Value
-from nnrun.ops import Emitter
-from nnrun.transforms.decompose.pieces import (
-    END,
-    cast,
-    count_to,
-    dtype_of,
-    part,
-    size_of,
-    vector,
-    widened,
-)
+from nnrun.ops import Emitter, cast
+from nnrun.transforms.decompose.pieces import END, count_to, dtype_of, part, size_of, vector, widened
 from nnrun.transforms.decompose.table import decomposition
 
 SWAP_HEADS_AND_TOKENS = (0, 2, 1, 3)

@@ -6,13 +6,8 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Ints, Value
-from nnrun.ops import Emitter
-from nnrun.transforms.decompose.pieces import (
-    cast,
-    diagonals,
-    dtype_of,
-    widened,
-)
+from nnrun.ops import Emitter, cast
+from nnrun.transforms.decompose.pieces import diagonals, dtype_of, widened
 from nnrun.transforms.decompose.table import decomposition
 
 

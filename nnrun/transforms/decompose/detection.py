@@ -5,18 +5,9 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Value
-from nnrun.ops import Emitter
+from nnrun.ops import Emitter, cast
 from nnrun.ops.vision.detection_output import CORNER
-from nnrun.transforms.decompose.pieces import (
-    END,
-    cast,
-    count_to,
-    dtype_of,
-    filled,
-    part,
-    size_of,
-    vector,
-)
+from nnrun.transforms.decompose.pieces import END, count_to, dtype_of, filled, part, size_of, vector
 from nnrun.transforms.decompose.table import decomposition
 
 #: The score of whatever is no candidate, and a threshold that only this fails.

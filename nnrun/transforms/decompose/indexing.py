@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Value
-from nnrun.ops import Emitter
-from nnrun.transforms.decompose.pieces import END, cast, dtype_of, extent
+from nnrun.ops import Emitter, cast
+from nnrun.transforms.decompose.pieces import END, dtype_of, extent
 from nnrun.transforms.decompose.table import decomposition
 
 

@@ -5,17 +5,9 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Value
-from nnrun.ops import Emitter
+from nnrun.ops import Emitter, cast
 from nnrun.ops.vision.priors import Floats, PriorBox, PriorBoxClustered, aspect_ratios, centred_boxes, dense_boxes
-from nnrun.transforms.decompose.pieces import (
-    cast,
-    count_to,
-    dtype_of,
-    filled,
-    part,
-    size_of,
-    vector,
-)
+from nnrun.transforms.decompose.pieces import count_to, dtype_of, filled, part, size_of, vector
 from nnrun.transforms.decompose.table import decomposition
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Unknown, Value, is_known
-from nnrun.ops import Emitter
+from nnrun.ops import Emitter, cast
 
 #: As the end of a slice.
 END = np.iinfo(np.int64).max
@@ -15,11 +15,6 @@ def dtype_of(x: Value) -> np.dtype:
     if x.tensor.dtype is None:
         raise Unknown
     return x.tensor.dtype
-
-
-def cast(g: Emitter, x: Value, dtype: Any) -> Value:
-    # NumPy takes None, an unknown type here, to equal float64.
-    return x if x.tensor.dtype is not None and x.tensor.dtype == dtype else g.Cast(x, to=np.dtype(dtype))
 
 
 def widened(g: Emitter, x: Value) -> Value:

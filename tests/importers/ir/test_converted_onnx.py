@@ -1,5 +1,7 @@
 """ONNX's node tests, after OpenVINO has converted them to IR."""
 
+import functools
+
 import pytest
 
 import nnrun
@@ -23,14 +25,26 @@ def marked(case):
     return pytest.param(case, id=case.name, marks=[pytest.mark.xfail(reason=reason)] if reason else [])
 
 
+@functools.cache
+def converted(data):
+    """None where OpenVINO refuses the model."""
+    try:
+        return written(CORE.read_model(data))
+    except RuntimeError:
+        return None
+
+
+def test_openvino_converts_most_cases():
+    """Or the test below could skip them all, and pass."""
+    assert sum(converted(case.data) is not None for case in node_cases()) >= 1750
+
+
 @pytest.mark.parametrize("case", [marked(case) for case in node_cases()])
 def test_node(case):
     """The result is ONNX's expected one or, where the conversion changed the meaning, OpenVINO's own for that IR."""
-    try:
-        converted = CORE.read_model(case.data)
-        xml, weights = written(converted)
-    except Exception:
+    if not converted(case.data):
         pytest.skip("OpenVINO cannot convert it")
+    xml, weights = converted(case.data)
     model = nnrun.load(xml, weights=weights)
     for inputs, expected in case.data_sets:
         inputs = inputs[: len(model.inputs)]  # OpenVINO drops the last ones where it ignores them

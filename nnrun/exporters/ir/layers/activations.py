@@ -5,7 +5,8 @@ from typing import Any
 
 from nnrun.exporters.ir.table import Translator, renames, translates
 from nnrun.graph import Value
-from nnrun.transforms.decompose.pieces import cast, extent
+from nnrun.ops import cast
+from nnrun.transforms.decompose.pieces import extent
 
 renames({"Relu": "ReLU-1", "Sigmoid": "Sigmoid-1", "HardSwish": "HSwish-4", "Mish": "Mish-4", "Softplus": "SoftPlus-4"})
 

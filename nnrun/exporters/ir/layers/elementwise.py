@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from nnrun.exporters.ir.elements import element_type
-from nnrun.exporters.ir.table import Translator, literal, renames, require, translates
+from nnrun.exporters.ir.table import Translator, renames, require, translates
 from nnrun.graph import STRING, Node, TensorType, Value, dtype_name, is_float
-from nnrun.ops import OPERATORS, Emitter
+from nnrun.ops import OPERATORS, Emitter, cast, literal
 from nnrun.ops.core.rules import broadcast_shape
 from nnrun.ops.math.casts import limits
-from nnrun.transforms.decompose.pieces import cast, dtype_of
+from nnrun.transforms.decompose.pieces import dtype_of
 from nnrun.transforms.rewrite import rule
 
 renames({op: f"{op}-1" for op in ("Abs", "Acos", "Asin", "Atan", "Cos", "Cosh", "Erf", "Exp", "Floor", "Log")})

@@ -6,7 +6,8 @@ import numpy as np
 
 from nnrun.exporters.ir.table import Translator, require, translates
 from nnrun.graph import Value
-from nnrun.transforms.decompose.pieces import cast, dtype_of, extent
+from nnrun.ops import cast
+from nnrun.transforms.decompose.pieces import dtype_of, extent
 
 REDUCTIONS = {"add": "sum", "mul": "prod", "max": "max", "min": "min"}
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from nnrun.exporters.ir.table import Translator, require, translates
 from nnrun.graph import Value
-from nnrun.transforms.decompose.pieces import cast, dtype_of
+from nnrun.ops import cast
+from nnrun.transforms.decompose.pieces import dtype_of
 
 
 def _standardized(g: Translator, x: Value, axes: Iterable[int], epsilon: float, mode: str = "INSIDE_SQRT") -> Value:

@@ -7,8 +7,8 @@ import numpy as np
 from nnrun.exporters.ir.layers.shapes import on_every_axis
 from nnrun.exporters.ir.table import Translator, require, translates
 from nnrun.graph import Array, Value
-from nnrun.ops import Emitter
-from nnrun.transforms.decompose.pieces import cast, extent
+from nnrun.ops import Emitter, cast
+from nnrun.transforms.decompose.pieces import extent
 
 
 @translates("Pad")

@@ -6,9 +6,9 @@ import numpy as np
 
 from nnrun.exporters.ir.table import Translator, translates
 from nnrun.graph import Node, Value, is_float
-from nnrun.ops import Emitter
+from nnrun.ops import Emitter, cast
 from nnrun.ops.math.casts import limits
-from nnrun.transforms.decompose.pieces import cast, dtype_of, extent
+from nnrun.transforms.decompose.pieces import dtype_of, extent
 from nnrun.transforms.rewrite import rule
 
 

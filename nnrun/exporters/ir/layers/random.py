@@ -7,7 +7,8 @@ import numpy as np
 
 from nnrun.exporters.ir.table import Translator, translates
 from nnrun.graph import TensorType, Value
-from nnrun.transforms.decompose.pieces import cast, dtype_of
+from nnrun.ops import cast
+from nnrun.transforms.decompose.pieces import dtype_of
 
 
 def _uniform(g: Translator, like: Value | None, stream: int = 1) -> Value:

@@ -6,8 +6,8 @@ import numpy as np
 
 from nnrun.exporters.ir.table import Translator, translates
 from nnrun.graph import Dim, Node, TensorType, Value
-from nnrun.ops import Emitter
-from nnrun.transforms.decompose.pieces import cast, dtype_of, extent, flipped
+from nnrun.ops import Emitter, cast
+from nnrun.transforms.decompose.pieces import dtype_of, extent, flipped
 from nnrun.transforms.patterns import scalar
 from nnrun.transforms.rewrite import rule
 

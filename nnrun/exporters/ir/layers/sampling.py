@@ -6,7 +6,8 @@ import numpy as np
 
 from nnrun.exporters.ir.table import Translator, require, translates
 from nnrun.graph import Ints, TensorType, Value, differ
-from nnrun.transforms.decompose.pieces import cast, dtype_of, extent
+from nnrun.ops import cast
+from nnrun.transforms.decompose.pieces import dtype_of, extent
 
 TRANSFORMATIONS = ("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners", "tf_half_pixel_for_nn")
 

@@ -8,7 +8,8 @@ import numpy as np
 from nnrun.exporters.ir.elements import element_type
 from nnrun.exporters.ir.table import Translator, renames, translates
 from nnrun.graph import Array, Dim, TensorType, Value, is_known, type_of_sizes
-from nnrun.transforms.decompose.pieces import END, cast, diagonals, dtype_of, extent
+from nnrun.ops import cast
+from nnrun.transforms.decompose.pieces import END, diagonals, dtype_of, extent
 
 BLOCK_ORDERS = {"DCR": "blocks_first", "CRD": "depth_first"}
 

@@ -3,9 +3,9 @@
 from typing import Literal
 
 from nnrun.graph import Value, differ, is_known
-from nnrun.importers.ir.operands import is_integer, literal, scalar, size_of
+from nnrun.importers.ir.operands import is_integer, scalar, size_of
 from nnrun.importers.ir.table import converts
-from nnrun.ops import Emitter
+from nnrun.ops import Emitter, literal
 
 
 def _number(x: Value) -> float | None:

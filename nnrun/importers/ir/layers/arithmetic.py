@@ -8,9 +8,9 @@ import numpy as np
 
 from nnrun.graph import Value
 from nnrun.importers.ir.document import XmlLayer
-from nnrun.importers.ir.operands import cast, dtype_of, extremes, is_integer, unsqueezed
+from nnrun.importers.ir.operands import dtype_of, extremes, is_integer, unsqueezed
 from nnrun.importers.ir.table import Converter, converts
-from nnrun.ops import Emitter
+from nnrun.ops import Emitter, cast
 
 Broadcasting = Literal["numpy", "none", "explicit", "pdpd"]
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from nnrun.graph import Array, Value
 from nnrun.importers.ir.document import XmlLayer
-from nnrun.importers.ir.operands import FLOAT32, cast, dtype_of, is_integer, joined, moved, part, positions, size_of
+from nnrun.importers.ir.operands import FLOAT32, dtype_of, is_integer, joined, moved, part, positions, size_of
 from nnrun.importers.ir.table import converts
-from nnrun.ops import Emitter
+from nnrun.ops import Emitter, cast
 
 #: A row for each of Y, U and V, and a column for each of R, G and B.
 TO_RGB = np.array([[1.164, 1.164, 1.164], [0, -0.391, 2.018], [1.596, -0.813, 0]], np.float32)

@@ -9,11 +9,9 @@ from nnrun.importers.ir.operands import (
     BOOL,
     INT64,
     LAST,
-    cast,
     dtype_of,
     filled,
     flipped,
-    literal,
     merged,
     scalar,
     size_of,
@@ -21,7 +19,7 @@ from nnrun.importers.ir.operands import (
 )
 from nnrun.importers.ir.reader import Reader
 from nnrun.importers.ir.table import converts
-from nnrun.ops import Emitter
+from nnrun.ops import Emitter, cast, literal
 from nnrun.ops.core.rules import normal_axis, require
 
 

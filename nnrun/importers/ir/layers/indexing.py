@@ -9,7 +9,6 @@ from nnrun.importers.ir.layers.arithmetic import floor_divide
 from nnrun.importers.ir.operands import (
     INT32,
     INT64,
-    cast,
     column,
     dtype_of,
     extremes,
@@ -18,7 +17,6 @@ from nnrun.importers.ir.operands import (
     index,
     integer,
     is_integer,
-    literal,
     merged,
     moved,
     reshaped,
@@ -28,7 +26,7 @@ from nnrun.importers.ir.operands import (
     vector,
 )
 from nnrun.importers.ir.table import converts
-from nnrun.ops import Emitter
+from nnrun.ops import Emitter, cast, literal
 from nnrun.ops.core.rules import normal_axis, require
 
 SCATTERING = {"none": "none", "copy": "none", "sum": "add", "sub": "add", "mean": "add", "prod": "mul"}

@@ -6,7 +6,6 @@ from nnrun.graph import Dim, TensorType, Value, is_float, is_known
 from nnrun.importers.ir.operands import (
     BOOL,
     INT64,
-    cast,
     column,
     count_up,
     halves,
@@ -18,7 +17,7 @@ from nnrun.importers.ir.operands import (
     size_of,
 )
 from nnrun.importers.ir.table import converts
-from nnrun.ops import Emitter
+from nnrun.ops import Emitter, cast
 
 
 def _transposed(g: Emitter, x: Value) -> Value:

@@ -13,7 +13,6 @@ from nnrun.importers.ir.layers.suppression import boxes_of, places_in_item, supp
 from nnrun.importers.ir.operands import (
     INT32,
     INT64,
-    cast,
     column,
     halves,
     joined,
@@ -28,7 +27,7 @@ from nnrun.importers.ir.operands import (
     with_rows,
 )
 from nnrun.importers.ir.table import converts
-from nnrun.ops import Emitter
+from nnrun.ops import Emitter, cast
 from nnrun.ops.core.rules import normal_axis
 
 #: Detectron's limit on how much a box may grow, as a logarithm.

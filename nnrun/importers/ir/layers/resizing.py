@@ -5,9 +5,9 @@ from typing import Any, Literal
 from nnrun.graph import Ints, Value
 from nnrun.graph.errors import UnsupportedError
 from nnrun.importers.ir.document import XmlLayer
-from nnrun.importers.ir.operands import FLOAT32, INT64, cast, ints, is_integer, vector
+from nnrun.importers.ir.operands import FLOAT32, INT64, ints, is_integer, vector
 from nnrun.importers.ir.table import converts
-from nnrun.ops import Emitter
+from nnrun.ops import Emitter, cast
 
 Mode = Literal["nearest", "linear", "linear_onnx", "cubic", "bilinear_pillow", "bicubic_pillow"]
 Coordinates = Literal["half_pixel", "pytorch_half_pixel", "asymmetric", "tf_half_pixel_for_nn", "align_corners"]

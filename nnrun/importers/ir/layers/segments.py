@@ -9,7 +9,6 @@ from nnrun.importers.ir.layers.indexing import search_sorted
 from nnrun.importers.ir.operands import (
     INT32,
     INT64,
-    cast,
     column,
     dtype_of,
     extremes,
@@ -27,7 +26,7 @@ from nnrun.importers.ir.operands import (
     vector,
 )
 from nnrun.importers.ir.table import converts
-from nnrun.ops import Emitter
+from nnrun.ops import Emitter, cast
 
 Reduction = Literal["sum", "mean"]
 

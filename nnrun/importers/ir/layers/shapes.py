@@ -10,14 +10,12 @@ from nnrun.importers.ir.document import XmlLayer
 from nnrun.importers.ir.operands import (
     FLOAT32,
     INT64,
-    cast,
     dtype_of,
     filled,
     integer,
     ints,
     joined,
     length,
-    literal,
     reshaped,
     scalar,
     size_of,
@@ -25,7 +23,7 @@ from nnrun.importers.ir.operands import (
     vector,
 )
 from nnrun.importers.ir.table import converts
-from nnrun.ops import Emitter
+from nnrun.ops import Emitter, cast, literal
 from nnrun.ops.core.rules import normal_axis, require
 
 

@@ -13,7 +13,6 @@ from nnrun.importers.ir.operands import (
     BOOL,
     FLOAT32,
     INT64,
-    cast,
     column,
     dtype_of,
     filled,
@@ -29,7 +28,7 @@ from nnrun.importers.ir.operands import (
     vector,
 )
 from nnrun.importers.ir.table import converts
-from nnrun.ops import Emitter
+from nnrun.ops import Emitter, cast
 
 Encoding = Literal["corner", "center"]
 

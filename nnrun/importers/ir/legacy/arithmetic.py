@@ -14,9 +14,9 @@ from nnrun.importers.ir.layers import activations
 from nnrun.importers.ir.layers import reductions as v10
 from nnrun.importers.ir.legacy.reader import LegacyReader
 from nnrun.importers.ir.legacy.table import converts, same_as_v10
-from nnrun.importers.ir.operands import BOOL, INT64, cast, dtype_of
+from nnrun.importers.ir.operands import BOOL, INT64, dtype_of
 from nnrun.importers.ir.table import Converter
-from nnrun.ops import Emitter
+from nnrun.ops import Emitter, cast
 from nnrun.ops.core.rules import require
 
 same_as_v10("Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Erf", "Exp", "Floor", "Log")
