@@ -47,25 +47,35 @@ def medians(commands: list[list[str]], cache: str, rounds: int) -> list[Cost]:
     return [Cost(*map(statistics.median, zip(*costs))) for costs in zip(*runs)]
 
 
+def with_empty_caches(commands: list[list[str]], rounds: int) -> list[float]:
+    runs = []
+    for _ in range(rounds):
+        with tempfile.TemporaryDirectory() as cache:
+            runs.append([measured(command, cache).seconds for command in commands])
+    return [statistics.median(seconds) for seconds in zip(*runs)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--empty-rounds", type=int, default=7)
     options = parser.parse_args()
     # Installing a package compiles it to bytecode, and a checkout may have none.
     compileall.compile_dir(Path(importlib.util.find_spec("nnrun").origin).parent, quiet=1)
-    print("| Model | nnrun, s | ONNX Runtime, s | Ratio | nnrun, MB | ONNX Runtime, MB | Empty cache, s |")
-    print("| --- " * 7 + "|")
+    print("| Model | nnrun, s | ONNX Runtime, s | Ratio | nnrun, MB | ONNX Runtime, MB | Empty cache, s | Ratio |")
+    print("| --- " * 8 + "|")
     for folder in options.folders:
         files = [str(folder / "model.onnx"), str(folder / "inputs.npz")]
         commands = [[*NNRUN, "infer", *files], [sys.executable, "-c", ONNX_RUNTIME, *files]]
         with tempfile.TemporaryDirectory() as cache:
-            empty = measured(commands[0], cache)
+            measured(commands[0], cache)
             os.sync()  # or the new entry would be written to disk during the timed runs
             ours, theirs = medians(commands, cache, options.rounds)
+        empty, beside = with_empty_caches(commands, options.empty_rounds)
         print(
             f"| {folder.name} | {ours.seconds:.3f} | {theirs.seconds:.3f} | {ours.seconds / theirs.seconds:.2f} "
-            f"| {ours.megabytes:.0f} | {theirs.megabytes:.0f} | {empty.seconds:.1f} |"
+            f"| {ours.megabytes:.0f} | {theirs.megabytes:.0f} | {empty:.1f} | {empty / beside:.1f} |"
         )
     [helping] = medians([[*NNRUN, "--help"]], "", options.rounds)
     print(f"\n`nnrun --help` takes {helping.seconds:.3f} s.")

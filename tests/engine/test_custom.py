@@ -1,3 +1,6 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -73,3 +76,19 @@ def test_an_operator_that_replaces_a_built_in_one_is_obeyed():
     nnrun.operator("Sigmoid", shape=lambda x: x.shape)(lambda x: x + 1)
     model = model_of(lambda g, x: g.Mul(x, g.Sigmoid(x)), x=X)
     np.testing.assert_array_equal(nnrun.Session(model).run({"x": X})["y"], X * (X + 1))
+
+
+def test_the_user_s_code_is_never_entered_by_two_runs_at_once():
+    inside, most = [], []
+
+    @nnrun.routine("Relu")
+    def lingering(x):
+        inside.append(x)
+        time.sleep(0.002)
+        most.append(len(inside))
+        return inside.pop()
+
+    session = nnrun.Session(model_of(lambda g, x: g.Relu(x), x=X))
+    with ThreadPoolExecutor(4) as callers:
+        list(callers.map(session.run, [{"x": X}] * 20))
+    assert most == [1] * 20

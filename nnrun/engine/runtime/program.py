@@ -77,7 +77,6 @@ class Program:
             if times is None and (results := self.repeat(by_name, into)):
                 return list(results.values())
             with self._engine.workspace() as workspace:
-                workspace.bound = None
                 offered = {self.graph.outputs[name]: array for name, array in (into or {}).items()}
                 held, fresh = self._run(workspace, 0, state, inputs, offered, times)
             return [fresh.pop(y) if y in fresh else _copy(held[y]) for y in self.graph.outputs.values()]
