@@ -63,6 +63,10 @@ def infer(
     piped = [text for text in inputs if text.rpartition("=")[2] == "-"]
     if len(piped) + [model, files_from].count("-") > 1:
         raise click.UsageError("Standard input can be used only once.")
+    if not (ray or settings.get("reference") or settings.get("trust_kernels")):
+        from nnrun.engine.backends import start_compiling
+
+        start_compiling()  # on another core, while this one reads the model
     loaded = sizes.apply(opener.load(model))
     if loaded.inputs and not inputs and not files_from:
         takes = ", ".join(f"{name} ({type})" for name, type in loaded.inputs.items())

@@ -6,6 +6,7 @@ import struct
 import subprocess
 import sys
 import threading
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -131,12 +132,18 @@ def test_every_kernel_file_counts_for_the_cache_s_fingerprint(monkeypatch):
 SMALL_KERNELS = [f"typed.add_{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32)]
 
 
+def compiled_on(cores):
+    with closing(workers.Workers(target.host(), cores)) as pool:
+        pool.submit(["typed.or_bool"])  # which nobody then waits for
+        return dict(pool.entries(SMALL_KERNELS))
+
+
 def test_workers_compile_what_this_process_would(monkeypatch):
-    alone, compile_here, here = dict(workers.compiled_entries(SMALL_KERNELS, target.host(), 1)), workers._entry, []
+    alone, compile_here, here = compiled_on(1), workers._entry, []
     answered, send = threading.Event(), workers._send
     monkeypatch.setattr(workers, "_send", lambda *arguments: (send(*arguments), answered.set()))
     monkeypatch.setattr(workers, "_entry", lambda *job: answered.wait(60) and (here.append(job) or compile_here(*job)))
-    assert dict(workers.compiled_entries(SMALL_KERNELS, target.host(), 2)) == alone
+    assert compiled_on(2) == alone
     assert len(here) < len(SMALL_KERNELS)
 
 
@@ -146,5 +153,20 @@ def test_workers_compile_what_this_process_would(monkeypatch):
 def test_a_worker_that_dies_only_costs_time(script, monkeypatch):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     monkeypatch.setattr(workers, "_start_worker", lambda: subprocess.Popen([sys.executable, "-c", script], **pipes))
-    entries = dict(workers.compiled_entries(SMALL_KERNELS, target.host(), 3))
+    entries = compiled_on(3)
     assert entries.keys() == set(SMALL_KERNELS) and all(entries.values())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_a_terminal_shows_the_progress_of_compiling(filled_cache):
+    for entry in filled_cache.rglob("functions.clip"):
+        entry.unlink()
+    screen, terminal = os.openpty()
+    environment = os.environ | {"NNRUN_CACHE": str(filled_cache), "TERM": "xterm"}
+    shown = b""
+    with subprocess.Popen([sys.executable, "-c", RELU], env=environment, cwd=ROOT, stderr=terminal) as process:
+        os.close(terminal)
+        with suppress(OSError), os.fdopen(screen, "rb", 0) as file:  # Linux ends a terminal's output with an error
+            while chunk := file.read(4096):
+                shown += chunk
+    assert process.returncode == 0 and b"Compiling kernels" in shown

@@ -1,7 +1,8 @@
 """The devices that plans run on. The rest of nnrun knows them only through this file and `protocol`."""
 
 from nnrun.engine.backends.cpu import backend as cpu_backend
-from nnrun.engine.backends.cpu.backend import hardware_key, host_kernel_folder
+from nnrun.engine.backends.cpu.backend import hardware_key, host_kernel_folder, start_compiling
+from nnrun.engine.backends.cpu.lowering import routine_names
 from nnrun.engine.backends.protocol import Backend, Device
 
 
@@ -19,8 +20,3 @@ def backend_for(device: str, precision: str, threads: int, spin: bool, affinity:
 
 def all_devices() -> list[Device]:
     return [cpu_backend.describe(), Device("cuda", available=False, problem=refusal_of("cuda", "f32"))]
-
-
-def routine_names() -> dict[str, list[str]]:
-    """By operator or fused pattern, in order of preference."""
-    return cpu_backend.routine_names()

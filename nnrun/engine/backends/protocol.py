@@ -66,7 +66,7 @@ class Backend(Lowering, Protocol):
         """Tells the kinds of hardware apart, for tuning recipes."""
 
     def load(self, launches: Iterable[Launch]) -> None:
-        """Have their kernels ready, all in one go."""
+        """Have their kernels and constants ready, all in one go."""
 
     def allocate(self) -> Memory: ...
 

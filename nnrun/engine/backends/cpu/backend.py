@@ -2,22 +2,23 @@
 
 import logging
 from collections.abc import Collection, Hashable, Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 
+from nnrun.engine.backends.cache import read_entry
 from nnrun.engine.backends.cpu import target
 from nnrun.engine.backends.cpu.arena import Arena
 from nnrun.engine.backends.cpu.commands import CpuStream, kernels_in
 from nnrun.engine.backends.cpu.jit.instructions import has_isa
 from nnrun.engine.backends.cpu.jit.library import UNLOADABLE, Library, kernel_folder, library_for
-from nnrun.engine.backends.cpu.lowering import copy, lower, routine_names, wanted_margins
+from nnrun.engine.backends.cpu.lowering import copy, lower, wanted_margins
 from nnrun.engine.backends.cpu.lowering.builder import CpuBuilder
 from nnrun.engine.backends.cpu.threads import RUNNER, ThreadPool
 from nnrun.engine.backends.protocol import Device
 from nnrun.engine.plan.steps import Launch, Subgraph
+from nnrun.engine.plan.views import View
 from nnrun.engine.planning.builder import Resources
 from nnrun.graph import Value
-
-__all__ = ["CpuBackend", "describe", "hardware_key", "host_cpu", "host_kernel_folder", "refusal_of", "routine_names"]
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +46,13 @@ class CpuBackend:
         return host_cpu()
 
     def load(self, launches: Iterable[Launch]) -> None:
-        if names := {name for launch in launches for name in kernels_in(launch)}:
-            self._library.load([*names, *RUNNER])
+        launches = list(launches)
+        if names := {name for launch in launches for name in (*kernels_in(launch), *RUNNER)}:
+            self._library.request(names)
+            for item in (item for launch in launches for item in launch.leaves()):
+                if type(item) is View and item.buffer.contents:
+                    item.buffer.contents()  # packs weights, while other processes compile
+            self._library.load(names)
 
     def allocate(self) -> Arena:
         return Arena()
@@ -74,6 +80,13 @@ def refusal_of(precision: str) -> str:
     if precision == "bf16" and not has_isa(target.host(), "bfloat16"):
         return "This CPU has no instructions for bf16, which takes AVX512-BF16 or Arm's BF16. Use --precision f32."
     return ""
+
+
+def start_compiling() -> None:
+    """If this machine has never compiled a kernel, start on those that nearly every model needs."""
+    with suppress(*UNLOADABLE):
+        if not read_entry(host_kernel_folder() + RUNNER[0]):
+            library_for(target.host()).request([*RUNNER, "gemm.float32", "pointwise.pointwise"])
 
 
 def describe() -> Device:

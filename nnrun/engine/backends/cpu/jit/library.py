@@ -7,11 +7,15 @@ import os
 import sys
 import threading
 from collections.abc import Iterable, Mapping
+from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from nnrun.engine.backends.cache import read_entry, sealed, unsealed, write_entry
 from nnrun.engine.backends.cpu.target import Target, available_cores, symbol_of
+
+if TYPE_CHECKING:
+    from nnrun.engine.backends.cpu.jit.workers import Workers
 
 #: What a system raises that lacks LLVM, or forbids executable memory.
 UNLOADABLE = (ImportError, OSError, RuntimeError)
@@ -56,21 +60,25 @@ class Library:
         self._loaded: dict[str, Compiled] = {}
         #: The parameters and code of those loaded, and of those that a trusted model has brought.
         self._entries: dict[str, bytes] = {}
+        self._workers: Workers | None = None
         self._lock = lock = threading.Lock()
         if hasattr(os, "register_at_fork"):  # a child must inherit neither a half-linked kernel nor a held lock
-            os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+            os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=self._after_fork)
+
+    def request(self, names: Iterable[str]) -> None:
+        """Load those that are at hand, and have other processes start on the rest."""
+        with self._lock:
+            self._request(names)
 
     def load(self, names: Iterable[str]) -> dict[str, Compiled]:
         with self._lock:
-            missing = []
-            for name in sorted(set(names) - self._loaded.keys()):
-                if entry := self._entries.get(name) or read_entry(self._entry_name(name)):
-                    self._link(name, entry)
-                else:
-                    missing.append(name)
-            for name, entry in _compiled(missing, self.target) if missing else ():
-                write_entry(self._entry_name(name), entry)
-                self._link(name, entry)
+            missing = self._request(names)
+            if workers := self._workers:
+                self._workers = None
+                with closing(workers):
+                    for name, entry in _with_progress(workers.entries(missing), len(missing)):
+                        write_entry(self._entry_name(name), entry)
+                        self._link(name, entry)
         return self._loaded
 
     def entries(self) -> dict[str, bytes]:
@@ -84,6 +92,25 @@ class Library:
         with self._lock:
             self._entries = intact | self._entries
         return len(intact) == len(entries)
+
+    def _request(self, names: Iterable[str]) -> list[str]:
+        """Gives those that have to be compiled."""
+        missing = []
+        for name in sorted(set(names) - self._loaded.keys()):
+            if entry := self._entries.get(name) or read_entry(self._entry_name(name)):
+                self._link(name, entry)
+            else:
+                missing.append(name)
+        if missing:
+            from nnrun.engine.backends.cpu.jit.workers import Workers
+
+            self._workers = self._workers or Workers(self.target, available_cores())
+            self._workers.submit(missing)
+        return missing
+
+    def _after_fork(self) -> None:
+        self._workers = None
+        self._lock.release()
 
     def _entry_name(self, name: str) -> str:
         return kernel_folder(self.target) + name
@@ -103,15 +130,10 @@ def library_for(target: Target) -> Library:
     return Library(target)
 
 
-def _compiled(names: list[str], target: Target) -> Iterable[tuple[str, bytes]]:
-    from nnrun.engine.backends.cpu.jit.workers import compiled_entries
-
-    entries = compiled_entries(names, target, available_cores())
+def _with_progress(entries: Iterable[tuple[str, bytes]], count: int) -> Iterable[tuple[str, bytes]]:
     if not (sys.stderr and sys.stderr.isatty()):
         return entries
     from rich.console import Console
     from rich.progress import track
 
-    return track(
-        entries, "Compiling kernels for this CPU, once", len(names), console=Console(stderr=True), transient=True
-    )
+    return track(entries, "Compiling kernels for this CPU, once", count, console=Console(stderr=True), transient=True)

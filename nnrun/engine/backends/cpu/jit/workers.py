@@ -7,11 +7,10 @@ import pickle
 import subprocess
 import sys
 import threading
-from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, PriorityQueue, SimpleQueue
 from typing import IO, Any
 
 from nnrun.engine.backends.cpu.target import Target, symbol_of
@@ -21,21 +20,60 @@ KERNELS_PER_WORKER = 3
 MAX_WORKERS = 7
 
 
-def compiled_entries(names: Sequence[str], target: Target, cores: int) -> Iterator[tuple[str, bytes]]:
-    """Each kernel's parameters and object code, as they get done. This process does whatever no worker has done."""
-    waiting, missing = deque(sorted(names, key=_effort, reverse=True)), set(names)
-    done: SimpleQueue[tuple[str, bytes | None]] = SimpleQueue()
-    with ExitStack() as stack:
-        for _ in range(min(cores - 1, len(names) // KERNELS_PER_WORKER, MAX_WORKERS) if _can_start_python() else 0):
-            with suppress(OSError, RuntimeError):
-                worker = _start_worker()
-                stack.callback(worker.wait)
-                stack.callback(worker.kill)
-                threading.Thread(target=_feed, args=(worker, target, waiting, done), daemon=True).start()
+class Workers:
+    """They start on kernels as soon as those are submitted, while this process does something else."""
+
+    def __init__(self, target: Target, cores: int) -> None:
+        self._target, self._most = target, min(cores - 1, MAX_WORKERS) if _can_start_python() else 0
+        self._processes: list[subprocess.Popen[bytes]] = []
+        self._submitted: set[str] = set()
+        #: Negative efforts and names. An empty name tells a worker to stop.
+        self._waiting: PriorityQueue[tuple[int, str]] = PriorityQueue()
+        self._done: SimpleQueue[tuple[str, bytes | None]] = SimpleQueue()
+
+    def submit(self, names: Iterable[str]) -> None:
+        for name in set(names) - self._submitted:
+            self._submitted.add(name)
+            self._waiting.put((-_effort(name), name))
+        with suppress(OSError, RuntimeError):  # the system allows no more processes or threads
+            while len(self._processes) < min(self._most, len(self._submitted) // KERNELS_PER_WORKER):
+                self._processes.append(_start_worker())
+                threading.Thread(target=self._feed, args=self._processes[-1:], daemon=True).start()
+
+    def entries(self, names: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+        """Each kernel's parameters and object code, as they get done. This process does what no worker has taken."""
+        self.submit(missing := set(names))
         while missing:
-            name, entry = done.get() if not done.empty() or not (name := _next(waiting)) else (name, None)
-            missing.remove(name)
-            yield name, entry or _entry(name, target)
+            name, entry = self._next()
+            if name in missing:
+                missing.remove(name)
+                yield name, entry or _entry(name, self._target)
+
+    def close(self) -> None:
+        for process in self._processes:
+            self._waiting.put((0, ""))
+            process.kill()
+            process.wait()
+
+    def _next(self) -> tuple[str, bytes | None]:
+        with suppress(Empty):
+            return self._done.get_nowait()
+        with suppress(Empty):
+            return self._waiting.get_nowait()[1], None
+        return self._done.get()
+
+    def _feed(self, worker: subprocess.Popen[bytes]) -> None:
+        """A worker that fails hands its kernel back, without an entry."""
+        assert worker.stdin and worker.stdout
+        name = ""
+        try:
+            with worker.stdin, worker.stdout:
+                pickle.load(worker.stdout)
+                while name := self._waiting.get()[1]:
+                    _send((name, self._target), worker.stdin)
+                    self._done.put((name, pickle.load(worker.stdout)))
+        except Exception:  # unpickling what is no pickle raises many kinds
+            self._done.put((name, None))
 
 
 def _entry(name: str, target: Target) -> bytes:
@@ -59,12 +97,6 @@ def _effort(name: str) -> int:
     )
 
 
-def _next(waiting: deque[str]) -> str | None:
-    with suppress(IndexError):
-        return waiting.popleft()
-    return None
-
-
 def _can_start_python() -> bool:
     """In a frozen or embedding program, `sys.executable` is that program."""
     return not getattr(sys, "frozen", False) and Path(sys.executable or "").name.lower().startswith("python")
@@ -77,23 +109,6 @@ def _start_worker() -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"], env=environment, **pipes
     )
-
-
-def _feed(
-    worker: subprocess.Popen[bytes], target: Target, waiting: deque[str], done: SimpleQueue[tuple[str, bytes | None]]
-) -> None:
-    """A worker that fails hands its kernel back, without an entry."""
-    assert worker.stdin and worker.stdout
-    name = None
-    try:
-        with worker.stdin, worker.stdout:
-            pickle.load(worker.stdout)
-            while name := _next(waiting):
-                _send((name, target), worker.stdin)
-                done.put((name, pickle.load(worker.stdout)))
-    except Exception:
-        if name:
-            done.put((name, None))
 
 
 def _send(message: object, pipe: IO[bytes]) -> None:

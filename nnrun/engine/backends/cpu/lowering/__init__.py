@@ -94,6 +94,7 @@ def wanted_margins(builder: CpuBuilder, conv: Node) -> Margins:
 
 
 def routine_names() -> dict[str, list[str]]:
+    """By operator or fused pattern, in order of preference."""
     table = ROUTINES | {f"fused {kind.__name__}": [each] for kind, each in COMPOSITES.items()}
     return {op: list(map(_name, found)) for op, found in table.items()}
 
