@@ -48,11 +48,13 @@ def medians(commands: list[list[str]], cache: str, rounds: int) -> list[Cost]:
 
 
 def with_empty_caches(commands: list[list[str]], rounds: int) -> list[float]:
-    runs = []
+    times: list[list[float]] = [[] for _ in commands]
     for _ in range(rounds):
-        with tempfile.TemporaryDirectory() as cache:
-            runs.append([measured(command, cache).seconds for command in commands])
-    return [statistics.median(seconds) for seconds in zip(*runs)]
+        for command, seconds in zip(commands, times):
+            os.sync()  # so that neither pays for what the other wrote
+            with tempfile.TemporaryDirectory() as cache:
+                seconds.append(measured(command, cache).seconds)
+    return list(map(statistics.median, times))
 
 
 def main() -> None:

@@ -33,7 +33,7 @@ KERNELS = [
     *("rows.layer_norm", "rows.mean", "rows.softmax", "windows.maximum", "windows.weighted_sum"),
     *("boxes.detections", "boxes.list_survivors", "boxes.suppress", "gather.gather", "gemv.float32"),
     *("ranking.extreme_float32", "ranking.top_float32", "reductions.minimum_float32", "reductions.product_int64"),
-    *("recurrent.gru_reset_after", "recurrent.lstm", "recurrent.reset"),
+    *("recurrent.gru_reset_after", "recurrent.lstm", "recurrent.reset", "reductions.sum_rows"),
     *(f"typed.{name}" for name in ("cast_float32_int8", "cast_uint64_float32", "divide_int64", "where_float64")),
     *("quantize.extent", "quantize.uint8_grid", "rows.blend"),
     *("winograd.transform_input", "winograd.transform_output"),

@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from nnrun.engine.backends.cpu.lowering.builder import CpuBuilder
-from nnrun.engine.backends.cpu.lowering.elementwise import dense_along
+from nnrun.engine.backends.cpu.lowering.elementwise import dense_along, share_of
 from nnrun.engine.backends.cpu.lowering.epilogue import Epilogue, per_channel
 from nnrun.engine.backends.cpu.lowering.sliding import slide
-from nnrun.engine.plan.views import View, ending_with, merged_axes, with_shape
+from nnrun.engine.plan.memory import ceil_div
+from nnrun.engine.plan.views import ending_with, loop_nest, with_shape
 from nnrun.engine.planning.fusion import Fusion
 from nnrun.graph import Array, Node
 from nnrun.ops.nn.pooling import cells_counted
@@ -33,9 +34,11 @@ def pool(builder: CpuBuilder, fusion: Fusion) -> str | None:
     if node.op == "AveragePool":
         factors = [1 / np.maximum(cells_counted(axis, node.attributes["count_include_pad"]), 1) for axis in axes]
     source = dense_along(builder, builder.view(x), 1)
-    return _fold(
-        builder, node, source, builder.output(node.outputs[0], ending_with(1, len(source.shape))), axes, factors
-    )
+    y, channels = builder.output(node.outputs[0], ending_with(1, len(source.shape))), source.shape[1]
+    kernel, start = ("maximum", -math.inf) if node.op == "MaxPool" else ("weighted_sum", 0)
+    epilogue, ones = Epilogue(per_channel(builder, start, channels)), per_channel(builder, 1, channels)
+    slide(builder, kernel, source, y, axes, epilogue, ones, factors=factors)
+    return "window"
 
 
 def reduced_axes(builder: CpuBuilder, node: Node) -> list[int]:
@@ -50,33 +53,36 @@ def reduced_axes(builder: CpuBuilder, node: Node) -> list[int]:
 
 
 def reduce_across(builder: CpuBuilder, fusion: Fusion) -> str | None:
-    """As one window over the reduced axes, with the innermost axis for channels and all others for the batch."""
+    """As one window over the reduced axes, which keeps the innermost axis in vectors."""
     node, reduced = fusion.first, reduced_axes(builder, fusion.first)
-    if not reduced or not builder.is_in_buffer(fusion.input):  # then NumPy reduces it without a copy
+    if not reduced or not builder.is_in_buffer(fusion.input):
         return None
-    x = builder.view(fusion.input)
+    x, lanes = builder.view(fusion.input), builder.tile.lanes
     inner, cells = x.order[-1], math.prod(x.shape[axis] for axis in reduced)
     if inner in reduced or not x.is_dense_along(inner) or cells > MAX_SUM:
         return None
-    outer = [axis for axis in range(len(x.shape)) if axis not in reduced and axis != inner]
-    window = merged_axes([x.shape[axis] for axis in reduced], [x.strides[axis] for axis in reduced])
-    batch = [[x.shape[axis], x.strides[axis]] for axis in outer if x.shape[axis] > 1]
-    if len(window) > 2 or len(batch) > 1:  # batch axes are not merged, since the result may have gaps between them
-        return None
-    (count, step), (width, across), (height, down) = *(batch or [[1, 0]]), *[*window, [1, 0], [1, 0]][:2]
-    source = View(x.buffer, x.offset, (count, x.shape[inner], height, width), (step, x.strides[inner], down, across))
-
     rank, kept = len(builder.shape(fusion.result)), tuple(1 if a in reduced else size for a, size in enumerate(x.shape))
     innermost = inner if rank == len(kept) else inner - sum(axis < inner for axis in reduced)
     y = with_shape(builder.output(fusion.result, ending_with(innermost, rank)), kept)
-    y = with_shape(y.transposed([*outer, inner, *reduced]), (count, x.shape[inner], 1, 1))
-    axes = [Window(size, size, 1, 1, 0, 0, 1) for size in (height, width)]
-    factor = 1 / cells if node.op in ("GlobalAveragePool", "ReduceMean") else 1
-    return _fold(builder, node, source, y, axes, [factor, 1])
-
-
-def _fold(builder: CpuBuilder, node: Node, x: View, y: View, axes: list[Window], factors: list[Array | float]) -> str:
-    kernel, start = ("maximum", -math.inf) if "Max" in node.op else ("weighted_sum", 0)
-    epilogue, ones = Epilogue(per_channel(builder, start, x.shape[1])), per_channel(builder, 1, x.shape[1])
-    slide(builder, kernel, x, y, axes, epilogue, ones, factors=factors)
+    outer, window = ([axis for axis in x.order[:-1] if (axis in reduced) == wanted] for wanted in (False, True))
+    rows, length = y.size // x.shape[inner], x.shape[inner]
+    # Where there are too few rows for the threads, they share the channels.
+    part = min(ceil_div(length, lanes * ceil_div(builder.threads, rows)), 4) * lanes
+    items = rows * ceil_div(length, part)
+    share = share_of(items, cells * part // 4, builder.threads)
+    builder.launch(
+        "reductions.maximum_rows" if "Max" in node.op else "reductions.sum_rows",
+        tasks=ceil_div(items, share),
+        flops=8 * x.size,
+        x=x,
+        y=y,
+        factor=(1 / cells if node.op in ("GlobalAveragePool", "ReduceMean") else 1.0,),
+        loops=loop_nest(*([numbers[axis] for axis in outer] for numbers in (x.shape, x.strides, y.strides))),
+        window=loop_nest(*([numbers[axis] for axis in window] for numbers in (x.shape, x.strides))),
+        cells=cells,
+        length=length,
+        part=part,
+        items=items,
+        share=share,
+    )
     return "window"
