@@ -19,6 +19,7 @@ from fma_peak import fma_peak
 
 #: Lets the threads of the engine that ran last stop spinning.
 SETTLE_SECONDS = 0.25
+CRASHED = "crashed"
 
 
 def nnrun_engine(path, threads, precision="f32"):
@@ -112,6 +113,13 @@ def serve(engine, folder, threads, precision, pipe):
         pipe.send(statistics.median(times))
 
 
+def received(pipe):
+    try:
+        return pipe.recv()
+    except EOFError:
+        return CRASHED
+
+
 def measure(folder, threads, precision, rounds, seconds):
     """Milliseconds for each engine that gives the right result, and each one's error or excuse."""
     context, pipes, checks = multiprocessing.get_context("spawn"), {}, {}
@@ -119,16 +127,15 @@ def measure(folder, threads, precision, rounds, seconds):
         pipes[engine], theirs = context.Pipe()
         context.Process(target=serve, args=(engine, folder, threads, precision, theirs), daemon=True).start()
         theirs.close()
-        try:
-            checks[engine] = pipes[engine].recv()
-        except EOFError:
-            checks[engine] = "crashed"
+        checks[engine] = received(pipes[engine])
     medians = {engine: [] for engine, check in checks.items() if isinstance(check, float)}
     for _ in range(rounds):
-        for engine, found in medians.items():
+        for engine, found in list(medians.items()):
             time.sleep(SETTLE_SECONDS)
             pipes[engine].send(seconds)
-            found.append(pipes[engine].recv())
+            found.append(received(pipes[engine]))
+            if found[-1] == CRASHED:
+                checks[engine] = medians.pop(engine)[-1]
     for child in multiprocessing.active_children():
         child.kill()
     return {engine: statistics.median(found) * 1e3 for engine, found in medians.items()}, checks

@@ -71,7 +71,7 @@ class Profile:
 
     @property
     def unaccounted_ms(self) -> float:
-        """Checking and copying inputs and outputs, and waking threads. Noise can take it below zero."""
+        """Checking inputs, making outputs, and waking threads. Noise can take it below zero."""
         return self.run_ms - sum(step.median_ms for step in self.steps)
 
     @property

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from nnrun.engine.plan.steps import Subgraph
-from nnrun.engine.planning.inference import Answer, Inference
+from nnrun.engine.planning.inference import Inference, Inferred
 from nnrun.graph import Array, Graph, Node, Value, take_ownership
 from nnrun.graph.errors import RunError
 from nnrun.ops import evaluate
@@ -34,10 +34,10 @@ def folded(subgraph: Subgraph, inlines: bool) -> Folded:
             deferred.append(node)
             dynamic.update(node.outputs)
         else:
-            answer = infer(node, types)
-            types.update(zip(node.outputs, answer.types))
-            dynamic.update(node.outputs[index] for index in answer.open)
-            if not _fold(node, answer, constants):
+            inferred = infer(node, types)
+            types.update(zip(node.outputs, inferred.types))
+            dynamic.update(node.outputs[index] for index in inferred.open)
+            if not _fold(node, inferred, constants):
                 ready.append(node)
     return Folded(Subgraph(ready, types, constants), deferred, dynamic)
 
@@ -78,12 +78,12 @@ def _branch_taken(node: Node, constants: dict[Value, Array]) -> Graph | None:
     return branch if len(branch.inputs) == len(captures) and len(branch.outputs) >= len(node.outputs) else None
 
 
-def _fold(node: Node, answer: Answer, constants: dict[Value, Array]) -> bool:
+def _fold(node: Node, inferred: Inferred, constants: dict[Value, Array]) -> bool:
     """Work a node out now if the shapes determine its outputs, and say whether they did."""
-    if answer.contents is not None:
-        constants.update(zip(node.outputs, answer.contents))
+    if inferred.contents is not None:
+        constants.update(zip(node.outputs, inferred.contents))
         return True
-    if not (answer.is_foldable and all(x is None or x.weights or x in constants for x in node.inputs)):
+    if not (inferred.is_foldable and all(x is None or x.weights or x in constants for x in node.inputs)):
         return False
     try:
         inputs = [None if x is None else x.weights.array() if x.weights else constants[x] for x in node.inputs]

@@ -1,4 +1,4 @@
-"""Type inference for planning, where time matters: a network repeats its blocks, so each question is asked once."""
+"""Type inference for planning, where time matters: a network repeats its blocks, so each kind of node is inferred once."""
 
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from nnrun.ops import OPERATORS, infer, require_room_for
 MAX_FOLDED = 1 << 16
 
 
-class Answer(NamedTuple):
+class Inferred(NamedTuple):
     """What follows for a node's outputs from its inputs' types."""
 
     types: list[Type]
@@ -27,7 +27,7 @@ class Inference:
     def __init__(self) -> None:
         self._types: dict[Hashable, Type] = {}
         self._constants: dict[Value, Type] = {}
-        self._answers: dict[Hashable, Answer] = {}
+        self._inferred: dict[Hashable, Inferred] = {}
 
     def canonical(self, type: Type) -> Type:
         """Types compare equal whatever their contents, so those must be part of the key, or else nothing is shared."""
@@ -38,25 +38,25 @@ class Inference:
             key = type, type.contents.tobytes()
         return self._types.setdefault(key, type)
 
-    def __call__(self, node: Node, types: Mapping[Value, Type]) -> Answer:
+    def __call__(self, node: Node, types: Mapping[Value, Type]) -> Inferred:
         """The `types` must be canonical."""
         inputs = [None if x is None else types[x] if x.weights is None else self._constant(x) for x in node.inputs]
-        question = node.op, len(node.outputs), *node.attributes.items(), *map(id, inputs)
+        key = node.op, len(node.outputs), *node.attributes.items(), *map(id, inputs)
         try:
-            answer = self._answers.get(question)
+            inferred = self._inferred.get(key)
         except TypeError:  # an attribute is an array
-            return self._answer(node, inputs)
-        if answer is None:
-            answer = self._answers[question] = self._answer(node, inputs)
-        return answer
+            return self._infer(node, inputs)
+        if inferred is None:
+            inferred = self._inferred[key] = self._infer(node, inputs)
+        return inferred
 
-    def _answer(self, node: Node, inputs: list[Type | None]) -> Answer:
+    def _infer(self, node: Node, inputs: list[Type | None]) -> Inferred:
         outputs = infer(node, inputs)
         require_room_for(node, inputs, outputs)
         static = [y for y in outputs if isinstance(y, TensorType) and y.is_static]
         is_small = len(static) == len(outputs) and all(y.size <= MAX_FOLDED for y in static)
         is_foldable = is_small and OPERATORS[node.op].pure and not node.bodies
-        return Answer(
+        return Inferred(
             [self.canonical(y) for y in outputs],
             [index for index, y in enumerate(outputs) if isinstance(y, TensorType) and not y.is_static],
             is_foldable,
