@@ -1,4 +1,4 @@
-"""Type inference for planning, where time matters: a network repeats its blocks, so each kind of node is inferred once."""
+"""Type inference for planning, where time matters: a network repeats its blocks, so like nodes are inferred once."""
 
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
