@@ -2,20 +2,28 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar, dataclass_transform
 
 from nnrun.engine.plan.views import LoopNest, PerTask, View
 from nnrun.graph import Array, Node, TensorType, Type, Value
 
+Record = TypeVar("Record")
 
-@dataclass(frozen=True)
+
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
+def record(kind: type[Record]) -> type[Record]:
+    """A dataclass with only its `__init__`. Generating the other methods would slow every start of a command."""
+    return dataclass(eq=False, repr=False)(kind)
+
+
+@record
 class KernelRef:
     """Stands for the address of a compiled kernel, such as "gemm.float32"."""
 
     name: str
 
 
-@dataclass(frozen=True)
+@record
 class Guard:
     """Stands for the place where a kernel reports a number that is out of range. The run then fails in `node`."""
 
@@ -32,7 +40,7 @@ Struct: TypeAlias = tuple[Arg, ...]
 Source: TypeAlias = View | Value | Callable[[], Array] | None
 
 
-@dataclass
+@record
 class Launch:
     """A call of a kernel, whose tasks may run in any order."""
 
@@ -57,7 +65,7 @@ class Launch:
         return found
 
 
-@dataclass
+@record
 class CopyIn:
     """Copy a value that Python holds into a buffer."""
 
@@ -67,7 +75,7 @@ class CopyIn:
     drops: list[Value] = field(default_factory=list)
 
 
-@dataclass
+@record
 class CopyOut:
     """Make a copy for Python to hold."""
 
@@ -77,7 +85,7 @@ class CopyOut:
     rows: View | None = None
 
 
-@dataclass
+@record
 class Fallback:
     """Run a node's reference."""
 
@@ -90,7 +98,7 @@ class Fallback:
     drops: list[Value] = field(default_factory=list)
 
 
-@dataclass
+@record
 class Branch:
     """Run one of two plans. `operands` are their inputs and then their outputs."""
 
@@ -109,7 +117,7 @@ class Carried(NamedTuple):
     spare: View
 
 
-@dataclass
+@record
 class Repeat:
     """Run a plan `count` times, or until it says to stop.
 
@@ -151,7 +159,7 @@ def views_of(step: Step) -> list[View]:
     return [item for item in used if type(item) is View]
 
 
-@dataclass
+@record
 class Group:
     """Nodes that run as one. Only the last one's outputs are ever stored."""
 
@@ -165,7 +173,7 @@ class Group:
     knobs: dict[str, Sequence[str]]
 
 
-@dataclass(eq=False)
+@record
 class Subgraph:
     """Nodes to plan, with all that is known about the values that they start from."""
 
@@ -175,7 +183,7 @@ class Subgraph:
     constants: dict[Value, Array] = field(default_factory=dict)
 
 
-@dataclass(eq=False)
+@record
 class Plan:
     """One partition of a run. It goes as far as shapes are known. The `rest` waits for the `dynamic` values."""
 
