@@ -91,7 +91,10 @@ class Session:
                 if results := last[1].repeat(inputs):
                     return results
             except Error:
-                pass  # it comes again below, where a secret model's details are withheld
+                with self.model._discreetly("run on these inputs"):  # only now, since entering it takes time
+                    raise
+            except MemoryError:
+                pass  # for the long way to report
         return self._run(inputs, chosen, into or {}, None)
 
     def submit(

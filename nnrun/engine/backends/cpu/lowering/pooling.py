@@ -12,6 +12,7 @@ from nnrun.engine.plan.memory import ceil_div
 from nnrun.engine.plan.views import ending_with, loop_nest, with_shape
 from nnrun.engine.planning.fusion import Fusion
 from nnrun.graph import Array, Node
+from nnrun.ops.math import reductions
 from nnrun.ops.nn.pooling import cells_counted
 from nnrun.ops.nn.windows import Window, windows
 
@@ -48,8 +49,10 @@ def reduced_axes(builder: CpuBuilder, node: Node) -> list[int]:
         return list(range(2, rank))
     if not builder.is_constant(*node.operands[1:]):
         return []
-    given = [axis % rank for axes in node.operands[1:] for axis in builder.array(axes).ravel().tolist()]
-    return sorted(set(given)) if given or node.attributes["noop_with_empty_axes"] else list(range(rank))
+    axes = builder.array(node.operands[1]) if len(node.operands) > 1 else None
+    return sorted(
+        reductions.reduced_axes(builder.type(node.operands[0]), axes, node.attributes["noop_with_empty_axes"])
+    )
 
 
 def reduce_across(builder: CpuBuilder, fusion: Fusion) -> str | None:
